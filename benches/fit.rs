@@ -1,0 +1,3 @@
+//! Benchmarks of fit.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Benchmarks of planner.
+
+fn main() {}

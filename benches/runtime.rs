@@ -1,0 +1,3 @@
+//! Benchmarks of runtime.
+
+fn main() {}

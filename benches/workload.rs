@@ -1,0 +1,3 @@
+//! Benchmarks of workload.
+
+fn main() {}

@@ -1,0 +1,8 @@
+//! Three-axis buckets and Gaudi's rule for choosing one.
+
+mod set;
+mod shape;
+
+pub use set::BucketSet;
+pub(crate) use set::Row;
+pub use shape::{Extent, Shape};

@@ -1,0 +1,22 @@
+//! Plans, proves and fits the padded shapes (buckets) that LLM runners compile before they serve.
+
+mod bucket;
+#[cfg(feature = "cli")]
+pub mod cli;
+mod error;
+pub mod histogram;
+pub mod ladder;
+pub mod limits;
+#[cfg(feature = "formats")]
+pub mod profile;
+pub mod runtime;
+pub mod settings;
+#[cfg(feature = "formats")]
+pub mod text;
+pub mod workload;
+
+pub use bucket::{BucketSet, Extent, Shape};
+pub use error::{Error, Result};
+pub use histogram::Histogram;
+pub use ladder::Ladder;
+pub use settings::{Engine, Runner, Settings};

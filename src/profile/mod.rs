@@ -1,0 +1,1 @@
+//! Layer tables, merged traces and profiler settings.

@@ -1,0 +1,1 @@
+//! What a runner calls at every step.

@@ -1,0 +1,1 @@
+//! Readers of configs, launch scripts and start-up logs.

@@ -1,0 +1,1 @@
+//! Traffic: step logs, request traces and the scheduler that turns one into the other.
