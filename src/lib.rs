@@ -9,6 +9,8 @@ pub mod ladder;
 pub mod limits;
 #[cfg(feature = "formats")]
 pub mod profile;
+#[cfg(feature = "python")]
+mod python;
 pub mod runtime;
 pub mod settings;
 #[cfg(feature = "formats")]
