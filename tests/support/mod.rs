@@ -15,7 +15,10 @@ pub fn fixture(name: &str) -> PathBuf {
 
 /// A file of the public data. Tests that call this are marked `#[ignore]`.
 pub fn public_data(name: &str) -> PathBuf {
-    Path::new(&std::env::var_os("PADPLAN_DATA").expect("set PADPLAN_DATA to the folder of public data")).join(name)
+    Path::new(
+        &std::env::var_os("PADPLAN_DATA").expect("set PADPLAN_DATA to the folder of public data"),
+    )
+    .join(name)
 }
 
 /// The cases of `tests/data/golden/<name>.jsonl`.
@@ -76,12 +79,17 @@ impl Sandbox {
 
     pub fn run_with_input(&self, args: &str, input: &[u8]) -> Run {
         let piped = Stdio::piped;
-        let mut child = self.command(args).stdin(piped()).stdout(piped()).stderr(piped()).spawn().unwrap();
+        let mut child =
+            self.command(args).stdin(piped()).stdout(piped()).stderr(piped()).spawn().unwrap();
         // The command may stop before it has read everything.
         let _ = child.stdin.take().unwrap().write_all(input);
         let output = child.wait_with_output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Run { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Run {
+            status: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 
