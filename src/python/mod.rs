@@ -1,1 +1,51 @@
 //! The Python module: conversions only.
+
+mod convert;
+mod errors;
+mod ladder;
+mod padding;
+mod phases;
+mod timing;
+mod tpu;
+
+use pyo3::prelude::*;
+
+/// The native part of padplan. Import its names from `padplan`.
+#[pymodule(name = "_native")]
+mod native {
+    use std::ffi::OsString;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use super::{
+        errors::{
+            BudgetError, ColdShapeError, InputError, LimitError, PaddingError, PadplanError,
+            SettingError, UncoverableError,
+        },
+        ladder::Ladder,
+        padding::{pad_rows, pad_tokens, with_filler_rows},
+        phases::{Composition, PhasedProfiler},
+        timing::{LatencyTracker, Span, Timeline},
+        tpu::{
+            get_padded_num_reqs_with_upper_limit, get_padded_token_len, get_req_paddings,
+            get_token_paddings,
+        },
+    };
+
+    #[pymodule_export]
+    #[allow(non_upper_case_globals, reason = "Python's name")]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        // The package's modules say what is public.
+        module.delattr("__all__")
+    }
+
+    /// Runs the `padplan` command with `argv`, the program's name first, and gives its exit status.
+    #[pyfunction]
+    fn run_command(py: Python<'_>, argv: Vec<OsString>) -> u8 {
+        py.detach(|| crate::cli::run(argv))
+    }
+}

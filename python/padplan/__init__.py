@@ -1,0 +1,45 @@
+"""Plans, proves and fits the padded shapes (buckets) that LLM runners compile before they serve."""
+
+from padplan import tpu
+from padplan._native import (
+    BudgetError,
+    ColdShapeError,
+    Composition,
+    InputError,
+    Ladder,
+    LatencyTracker,
+    LimitError,
+    PaddingError,
+    PadplanError,
+    PhasedProfiler,
+    SettingError,
+    Span,
+    Timeline,
+    UncoverableError,
+    __version__,
+    pad_rows,
+    pad_tokens,
+    with_filler_rows,
+)
+
+__all__ = [
+    "BudgetError",
+    "ColdShapeError",
+    "Composition",
+    "InputError",
+    "Ladder",
+    "LatencyTracker",
+    "LimitError",
+    "PaddingError",
+    "PadplanError",
+    "PhasedProfiler",
+    "SettingError",
+    "Span",
+    "Timeline",
+    "UncoverableError",
+    "__version__",
+    "pad_rows",
+    "pad_tokens",
+    "tpu",
+    "with_filler_rows",
+]
