@@ -1,21 +1,220 @@
 //! The flags that gather settings from all their sources.
 
-use anyhow::Result;
-use clap::Args;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
-use crate::Settings;
+use anyhow::{Context, Result, bail};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
+use itertools::Itertools;
 
-#[derive(Args, Debug)]
-pub(super) struct SettingsArgs {}
+use super::{files, output};
+use crate::limits::{MAX_FILE_BYTES, MAX_SETTINGS_BYTES};
+use crate::settings::Kind;
+use crate::settings::read::arguments::is_truth_value;
+use crate::settings::read::flags::{self, FLAGS, Flag};
+use crate::settings::read::{self, BUCKET_FILE_VARIABLE, Sources, StartupLog};
+use crate::{Engine, Runner, Settings};
+
+const SOURCES: &str = "Settings";
+const ENGINE: &str = "Engine (the servers' own spellings work too)";
+
+#[derive(Args, Debug, Default, PartialEq)]
+pub(super) struct SettingsArgs {
+    /// gaudi, tpu, vllm, sglang or custom
+    #[arg(id = "settings.runner", long = "runner", value_name = "NAME", help_heading = SOURCES)]
+    runner: Option<Runner>,
+    /// YAML or JSON with runner, engine and env
+    #[arg(id = "settings.config", long = "config", value_name = "FILE", help_heading = SOURCES)]
+    config: Option<PathBuf>,
+    /// A .env file or launch script, which is read and never run; may be repeated
+    #[arg(id = "settings.env-file", long = "env-file", value_name = "FILE", help_heading = SOURCES)]
+    env_files: Vec<PathBuf>,
+    /// A bucket variable, or the value of $NAME in a script; may be repeated
+    #[arg(id = "settings.env", short = 'e', long = "env", value_name = "NAME=VALUE", help_heading = SOURCES)]
+    #[arg(value_parser = assignment)]
+    variables: Vec<(String, String)>,
+    /// A start-up log, for the values that only the deployment knows
+    #[arg(id = "settings.log", long = "log", value_name = "FILE", help_heading = SOURCES)]
+    log: Option<PathBuf>,
+    /// Gaudi: the local copy of the file that VLLM_BUCKETING_FROM_FILE names
+    #[arg(id = "settings.bucket-file", long = "bucket-file", value_name = "FILE", help_heading = SOURCES)]
+    bucket_file: Option<PathBuf>,
+    #[command(flatten)]
+    engine: EngineFlags,
+}
 
 /// Settings from every source.
 pub(super) struct Gathered {
     pub settings: Settings,
+    pub log: Option<StartupLog>,
+    /// Whether any of these flags was used.
+    pub given: bool,
 }
 
 impl SettingsArgs {
     /// Layers all sources over `base`, the settings of a plan if there is one.
     pub(super) fn gather(&self, base: Option<&Settings>) -> Result<Gathered> {
-        Ok(Gathered { settings: base.cloned().unwrap_or_default() })
+        let log = self
+            .log
+            .as_deref()
+            .map(|path| files::read(path, |input| read::startup_log(&files::name(path), input)));
+        let log = log.transpose()?;
+        let config = self.config.as_deref().map(|path| {
+            let config = files::parse(path, MAX_SETTINGS_BYTES, read::config);
+            config.map(|config| config.with_source(&files::name(path)))
+        });
+        let scripts = self.env_files.iter().map(|path| {
+            files::parse(path, MAX_SETTINGS_BYTES, |text| Ok((files::name(path), text.to_owned())))
+        });
+        let text = |os: OsString| os.to_string_lossy().into_owned();
+        let sources = Sources {
+            environment: std::env::vars_os()
+                .map(|(name, value)| (text(name), text(value)))
+                .collect(),
+            base,
+            log: log.as_ref(),
+            config: config.transpose()?,
+            scripts: scripts.try_collect()?,
+            variables: self.variables.iter().cloned().collect(),
+            flags: self.engine.0.clone(),
+            runner: self.runner,
+        };
+        let read::Layered { mut settings, notes, bucket_file_to_read } = sources.layer()?;
+        notes.iter().for_each(|note| output::note(format_args!("note: {note}")));
+        let local_copy = match (&self.bucket_file, bucket_file_to_read) {
+            (Some(path), _) => Some(path.clone()),
+            (None, Some(name)) => Some(self.find_bucket_file(Path::new(&name), &settings)?),
+            (None, None) => None,
+        };
+        if let Some(path) = local_copy {
+            if settings.env.get(BUCKET_FILE_VARIABLE).is_none_or(String::is_empty) {
+                settings.set_env(BUCKET_FILE_VARIABLE, &path.to_string_lossy(), "--bucket-file");
+            }
+            let text = files::parse(&path, MAX_FILE_BYTES, |text| Ok(text.to_owned()));
+            settings.bucket_file = Some(text.context("cannot read the bucket file")?);
+        }
+        Ok(Gathered { settings, log, given: *self != Self::default() })
     }
+
+    /// The file at `named`, or else beside the script or config that names it.
+    fn find_bucket_file(&self, named: &Path, settings: &Settings) -> Result<PathBuf> {
+        if named.exists() {
+            return Ok(named.to_owned());
+        }
+        let source = settings.sources.get(BUCKET_FILE_VARIABLE).map_or("", String::as_str);
+        let names_it = |path: &&PathBuf| source.starts_with(&files::name(path));
+        let folders = self
+            .env_files
+            .iter()
+            .chain(&self.config)
+            .filter(names_it)
+            .filter_map(|path| path.parent());
+        let names = [Some(named.as_os_str()), named.file_name()].into_iter().flatten();
+        let mut beside = folders.cartesian_product(names).map(|(folder, name)| folder.join(name));
+        let Some(found) = beside.find(|path| path.is_file()) else {
+            bail!(
+                "{BUCKET_FILE_VARIABLE} (from {source}) names {}, which is not here; \
+                 give its local copy with --bucket-file",
+                named.display()
+            );
+        };
+        output::note(format_args!("note: reading {} for {}", found.display(), named.display()));
+        Ok(found)
+    }
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let parts = text.split_once('=').filter(|(name, _)| !name.trim().is_empty());
+    parts.map(|(name, value)| (name.trim().to_owned(), value.to_owned())).ok_or("write NAME=VALUE")
+}
+
+/// Engine keys and the servers' spellings of them, with their values, in the order given.
+#[derive(Debug, Default, PartialEq)]
+struct EngineFlags(Vec<(String, String)>);
+
+/// Each name that is a flag: a switch has a second, with `no_` in front.
+fn spellings() -> impl Iterator<Item = (String, &'static Flag)> {
+    FLAGS.iter().flat_map(|flag| {
+        let negated = (flag.kind == Kind::Switch).then(|| format!("no_{}", flag.name));
+        [flag.name.to_owned()].into_iter().chain(negated).map(move |name| (name, flag))
+    })
+}
+
+fn engine_flag(name: String, flag: &Flag) -> Arg {
+    let help = Engine::KEYS.iter().find(|key| key.name == name).map(|key| key.help);
+    let arg = Arg::new(format!("engine.{name}"))
+        .long(name.replace('_', "-"))
+        .aliases(name.contains('_').then_some(name))
+        .action(ArgAction::Append)
+        .help(help.unwrap_or_default())
+        .hide(help.is_none())
+        .help_heading(ENGINE);
+    match flag.kind {
+        Kind::Size => arg.value_name("N"),
+        Kind::Sizes => arg.value_name("N,N").num_args(1..),
+        Kind::Text => arg.value_name("TEXT"),
+        Kind::Switch => arg
+            .value_name("BOOL")
+            .num_args(0..=1)
+            .require_equals(true)
+            .default_missing_value("true"),
+    }
+}
+
+impl Args for EngineFlags {
+    fn augment_args(command: Command) -> Command {
+        command.args(spellings().map(|(name, flag)| engine_flag(name, flag)))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for EngineFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let given = spellings().filter_map(|(name, _)| {
+            let id = format!("engine.{name}");
+            let value = matches.get_occurrences::<String>(&id)?.next_back()?.join(",");
+            Some((matches.indices_of(&id)?.next_back(), (name, value)))
+        });
+        Ok(Self(given.sorted().map(|(_, flag)| flag).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        self.0.extend(Self::from_arg_matches(matches)?.0);
+        Ok(())
+    }
+}
+
+/// The command line as clap must see it. Clap cannot tell `--switch false` from `--switch plan.yaml`, nor where a
+/// list ends, so values are joined to their flags with `=`. vLLM's short forms, such as `-dp`, are spelt out.
+pub(super) fn join_values(args: impl IntoIterator<Item = impl Into<OsString>>) -> Vec<OsString> {
+    let mut args = args.into_iter().map(Into::into).peekable();
+    let mut joined = Vec::new();
+    while let Some(arg) = args.next_if(|arg: &OsString| arg != "--") {
+        let word = arg.to_str().unwrap_or_default();
+        let (head, value) = word.split_at(word.find('=').unwrap_or(word.len()));
+        let name = flags::name_of(head).unwrap_or_default();
+        let Some(flag) = Flag::named(name.trim_start_matches("no_")) else {
+            joined.push(arg);
+            continue;
+        };
+        let is_size = |text: &str| {
+            text.contains(|c: char| c.is_ascii_digit())
+                && text.chars().all(|c| c.is_ascii_digit() || ", []".contains(c))
+        };
+        let mut next_if = |fits: &dyn Fn(&str) -> bool| {
+            args.next_if(|next| next.to_str().is_some_and(fits))?.into_string().ok()
+        };
+        let values = match flag.kind {
+            Kind::Switch if value.is_empty() => next_if(&is_truth_value).unwrap_or_default(),
+            Kind::Sizes if value.is_empty() => std::iter::from_fn(|| next_if(&is_size)).join(","),
+            _ => String::new(),
+        };
+        let equals = if values.is_empty() { "" } else { "=" };
+        joined.push(format!("{}{value}{equals}{values}", flags::typed(&name)).into());
+    }
+    joined.extend(args);
+    joined
 }

@@ -1,0 +1,438 @@
+//! The lines of a start-up log, and what each tells.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use itertools::Itertools;
+use regex::bytes::Regex;
+use serde_json::Value;
+
+use super::Start;
+use crate::limits::{MAX_BUCKETS, at_most};
+use crate::settings::read::arguments::{Audience, Place};
+use crate::settings::read::doubt::Doubts;
+use crate::settings::read::repr;
+use crate::settings::read::resolve::PROCESS_FOR_EACH_RANK;
+use crate::settings::{Runner, is_bucket_variable, reader_of};
+use crate::{Extent, Result, Shape};
+
+/// A line from where its pattern matched.
+struct Line<'a> {
+    /// The text that matched.
+    found: &'a str,
+    rest: &'a str,
+    file: &'a str,
+    number: u64,
+}
+
+type Reader = fn(&mut Start, &Line) -> Result<()>;
+
+/// A pattern, the runner that alone prints it, and its reader. Prefixes vary, so patterns match anywhere.
+#[rustfmt::skip]
+const LINES: &[(&str, Option<Runner>, Reader)] = {
+    use Runner::*;
+    &[
+        ("non-default args: ", None, Start::server_arguments),
+        ("Initializing a V1 LLM engine ", None, Start::engine_config),
+        ("Using max model len ", None, |start, line| start.set_size("max_model_len", line.rest, line)),
+        ("Chunked prefill is enabled with max_num_batched_tokens=", None, |start, line| start.set_size("max_num_batched_tokens", line.rest, line)),
+        ("Setting (?:kv cache|attention) block size to ", None, |start, line| start.set_size("block_size", line.rest, line)),
+        ("KV cache size: ", None, Start::cache_size),
+        (r"init engine \(profile, create kv cache, warmup model\) took ", None, Start::engine_time),
+        ("Graph capturing finished in ", Some(Vllm), Start::warmup_time),
+        ("Usable num_blocks: ", Some(Gaudi), |start, line| start.set_size("num_blocks", line.rest, line)),
+        ("Warmup finished in ", Some(Gaudi), Start::warmup_time),
+        (r"Generated \d+ (?:prompt|decode) buckets", Some(Gaudi), Start::gaudi_buckets),
+        (r"(?:Prompt|Decode) bucket for \(", Some(Gaudi), Start::not_prepared),
+        (r"Configuration: \(.?(?:prompt|decode)", Some(Gaudi), Start::not_warmed),
+        (r"  (?:VLLM|PT_HPU)_[A-Z_]+: ", None, Start::gaudi_flag),
+        (r"  (?:use_contiguous_pa|merged_prefill|use_bucketing|skip_warmup|bucketing_strategy): ", Some(Gaudi), Start::gaudi_feature),
+        (r"VLLM_[A-Z_]+=\d+ \(default:", Some(Gaudi), Start::gaudi_range),
+        ("due to VLLM_EXPONENTIAL_BUCKETING=", Some(Gaudi), |start, line| start.set_variable("VLLM_EXPONENTIAL_BUCKETING", line)),
+        ("Resolved TPU_MULTIPROCESS_DP=", Some(Tpu), |start, line| start.set_variable(PROCESS_FOR_EACH_RANK, line)),
+        ("Initialized sharding configuration: ", Some(Tpu), Start::tpu_sharding),
+        ("Prepared (?:token|request|attn request) paddings: ", Some(Tpu), Start::tpu_paddings),
+        (r"Precompile worker\d+ backbone --> ", Some(Tpu), Start::tpu_backbone),
+        ("server_args=", Some(Sglang), Start::server_arguments),
+        (r"max_total_num_tokens=\d+, chunked_prefill_size=", Some(Sglang), Start::sglang_scheduler),
+        (r"Capture (?:[A-Za-z]+ ){0,4}graph (?:begin\.|end\.|bs |num tokens )", Some(Sglang), Start::sglang_capture),
+    ]
+};
+
+/// Gaudi's features, their variables, and the values that they have when those are not set.
+const GAUDI_FEATURES: [(&str, &str, &str); 5] = [
+    ("use_contiguous_pa", "VLLM_CONTIGUOUS_PA", "False"),
+    ("merged_prefill", "VLLM_MERGED_PREFILL", "False"),
+    ("use_bucketing", "VLLM_ENABLE_BUCKETING", "True"),
+    ("skip_warmup", "VLLM_SKIP_WARMUP", "False"),
+    ("bucketing_strategy", "VLLM_BUCKETING_STRATEGY", "exp"),
+];
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(&format!("(?-u){pattern}")).expect("the patterns are constants")
+}
+
+static ANY_LINE: LazyLock<Regex> =
+    LazyLock::new(|| regex(&LINES.iter().map(|line| line.0).join("|")));
+static EACH_LINE: LazyLock<Vec<Regex>> =
+    LazyLock::new(|| LINES.iter().map(|line| regex(line.0)).collect());
+static COLOUR: LazyLock<Regex> = LazyLock::new(|| regex(r"\x1b\[[0-9;]*[A-Za-z]"));
+
+impl Line<'_> {
+    fn source(&self) -> String {
+        format!("{}:{}", self.file, self.number)
+    }
+
+    /// The first word of the rest, without what a JSON log line adds to it.
+    fn word(&self) -> &str {
+        self.rest.split([' ', '\\', '"', '\r', '\n']).next().unwrap_or_default()
+    }
+}
+
+fn after<'a>(text: &'a str, label: &str) -> Option<&'a str> {
+    Some(text.split_once(label)?.1)
+}
+
+/// The number that `text` starts with, unless the log is cut off there.
+fn number<T: std::str::FromStr>(text: &str) -> Option<T> {
+    let end = text.find(|c: char| !c.is_ascii_digit() && c != '.')?;
+    text[..end].trim_end_matches('.').parse().ok()
+}
+
+fn numbers(text: &str) -> impl Iterator<Item = u64> {
+    text.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok())
+}
+
+/// The sizes of the list that `text` starts with.
+fn list(text: &str) -> Option<Vec<u64>> {
+    Some(numbers(text.strip_prefix('[')?.split_once(']')?.0).take(MAX_BUCKETS as usize).collect())
+}
+
+/// The three numbers before the first closing bracket.
+fn triple(text: &str) -> Option<Extent> {
+    let (batch, query, blocks) = numbers(text.split_once(')')?.0).collect_tuple()?;
+    Some(Shape::new(batch, query, blocks).into())
+}
+
+impl Start {
+    pub(super) fn read_line(&mut self, file: &str, number: u64, bytes: &[u8]) -> Result<()> {
+        let plain = memchr::memchr(0x1b, bytes).map(|_| COLOUR.replace_all(bytes, b""));
+        let bytes = plain.as_deref().unwrap_or(bytes);
+        let Some(found) = ANY_LINE.find(bytes) else {
+            if self.tpu.open_lines > 0 {
+                self.tpu.read_backbone(&String::from_utf8_lossy(bytes));
+            }
+            return Ok(());
+        };
+        let kind = EACH_LINE.iter().position(|pattern| pattern.is_match(found.as_bytes()));
+        let Some(&(_, runner, reader)) = kind.map(|kind| &LINES[kind]) else { return Ok(()) };
+        let [found, rest] = [found.as_bytes(), &bytes[found.end()..]].map(String::from_utf8_lossy);
+        reader(self, &Line { found: &found, rest: &rest, file, number })?;
+        self.saw(runner);
+        Ok(())
+    }
+
+    fn saw(&mut self, runner: Option<Runner>) {
+        self.runners.extend(runner.filter(|runner| !self.runners.contains(runner)));
+    }
+
+    fn unreadable(&mut self, line: &Line, what: &str) {
+        const MAX_NOTES: usize = 20;
+        if self.log.notes.len() < MAX_NOTES {
+            self.log.notes.push(format!("{}: {what}, so the line is passed over", line.source()));
+        }
+    }
+
+    fn set_size(&mut self, key: &str, text: &str, line: &Line) -> Result<()> {
+        number::<u64>(text)
+            .map_or(Ok(()), |size| self.log.settings.set(key, &size.to_string(), &line.source()))
+    }
+
+    fn set_variable(&mut self, name: &str, line: &Line) -> Result<()> {
+        self.log.settings.set_env(name, line.word(), &line.source());
+        Ok(())
+    }
+
+    fn put(&mut self, name: &str, value: &Value, line: &Line) -> Result<()> {
+        let place = Place {
+            doubts: &Doubts::new(line.file),
+            line: line.number,
+            audience: Audience::Server,
+        };
+        self.arguments.put(name, value, &place).map(drop)
+    }
+
+    /// vLLM's `non-default args` and SGLang's `server_args`, which open a start.
+    fn server_arguments(&mut self, line: &Line) -> Result<()> {
+        if self.cache_tokens.is_some()
+            || !self.log.buckets.is_empty()
+            || self.log.settings.engine.num_blocks.is_some()
+        {
+            *self = Self::default();
+        }
+        let Some((Value::Object(arguments), _)) = repr::parse(line.rest) else {
+            self.unreadable(line, "the server's arguments are cut short");
+            return Ok(());
+        };
+        self.arguments = Default::default();
+        for (name, mut value) in arguments {
+            // SGLang prints the lists that it generated, which are buckets and not settings.
+            if name == "cuda_graph_config" {
+                for phase in
+                    value.as_object_mut().into_iter().flat_map(|phases| phases.values_mut())
+                {
+                    phase.as_object_mut().map(|phase| phase.remove("bs"));
+                }
+            }
+            // Its chunk is already that of one rank.
+            let is_divided = name == "chunked_prefill_size" && value.is_u64();
+            self.put(if is_divided { "max_num_batched_tokens" } else { &name }, &value, line)?;
+        }
+        Ok(())
+    }
+
+    fn engine_config(&mut self, line: &Line) -> Result<()> {
+        let field = |name: &str| Some(repr::parse(after(line.rest, &format!(" {name}="))?)?.0);
+        for name in [
+            "enable_prefix_caching",
+            "enable_chunked_prefill",
+            "data_parallel_size",
+            "kv_cache_dtype",
+            "dtype",
+        ] {
+            self.put(name, &field(name).unwrap_or_default(), line)?;
+        }
+        self.put("max_model_len", &field("max_seq_len").unwrap_or_default(), line)?;
+        if let Some(Value::Object(speculation)) = field("speculative_config") {
+            for (name, member) in [("spec_method", "method"), ("spec_tokens", "num_spec_tokens")] {
+                self.put(name, speculation.get(member).unwrap_or(&Value::Null), line)?;
+            }
+        }
+        let sizes = after(line.rest, "cudagraph_capture_sizes")
+            .map(|rest| rest.trim_start_matches(['\'', '"', '\\', ':', '=', ' ']));
+        self.capture_sizes = sizes.and_then(list).unwrap_or_default();
+        self.saw(match field("device_config").as_ref().and_then(Value::as_str) {
+            Some("hpu") => Some(Runner::Gaudi),
+            Some("cuda") => Some(Runner::Vllm),
+            _ => None,
+        });
+        Ok(())
+    }
+
+    fn cache_size(&mut self, line: &Line) -> Result<()> {
+        let tokens = line
+            .rest
+            .split_once(" tokens")
+            .and_then(|(count, _)| count.replace(',', "").parse().ok());
+        self.cache_tokens = tokens.map(|tokens| (tokens, line.source()));
+        Ok(())
+    }
+
+    fn engine_time(&mut self, line: &Line) -> Result<()> {
+        let compiling =
+            after(line.rest, "compilation: ").and_then(number).filter(|&seconds| seconds > 0.0);
+        self.engine_seconds = compiling.or_else(|| number(line.rest));
+        Ok(())
+    }
+
+    /// Ranks warm up side by side, so the slowest counts.
+    fn warmup_time(&mut self, line: &Line) -> Result<()> {
+        self.log.warmup_seconds =
+            self.log.warmup_seconds.into_iter().chain(number(line.rest)).reduce(f64::max);
+        Ok(())
+    }
+
+    fn gaudi_buckets(&mut self, line: &Line) -> Result<()> {
+        let phase = if line.found.contains("prompt") { "prompt" } else { "decode" };
+        let count =
+            at_most("logged buckets", numbers(line.found).next().unwrap_or(0), MAX_BUCKETS)?;
+        let tuples = after(line.rest, ": [").unwrap_or_default().split_inclusive(')');
+        let buckets = tuples.map_while(triple).take(count as usize).collect_vec();
+        if buckets.len() as u64 == count {
+            self.log.buckets.insert(phase.to_owned(), buckets);
+        } else if buckets.is_empty() {
+            self.unreadable(
+                line,
+                "these buckets are not triples, as those of the modelled release are",
+            );
+        } else {
+            self.unreadable(
+                line,
+                &format!("only {} of the {count} buckets are here", buckets.len()),
+            );
+        }
+        Ok(())
+    }
+
+    fn miss(&mut self, miss: (String, Extent)) -> Result<()> {
+        if self.seen_missing.insert(miss.clone()) {
+            self.log.missed.push(miss);
+        }
+        at_most(
+            "missed shapes",
+            self.log.missed.len().max(self.added.len()) as u64,
+            MAX_BUCKETS / 4,
+        )
+        .map(drop)
+    }
+
+    fn not_prepared(&mut self, line: &Line) -> Result<()> {
+        let phase = if line.found.starts_with("Prompt") { "prompt" } else { "decode" };
+        let Some(shape) = triple(line.rest).filter(|_| line.rest.contains("not prepared")) else {
+            return Ok(());
+        };
+        self.added.extend(
+            after(line.rest, "bucket: ").and_then(triple).map(|bucket| (phase.to_owned(), bucket)),
+        );
+        self.miss((phase.to_owned(), shape))
+    }
+
+    fn not_warmed(&mut self, line: &Line) -> Result<()> {
+        let phase = if line.found.ends_with("prompt") { "prompt" } else { "decode" };
+        let miss = triple(line.rest).map(|shape| (phase.to_owned(), shape));
+        match miss.filter(|miss| line.rest.contains("not warmed") && !self.added.contains(miss)) {
+            Some(miss) => self.miss(miss),
+            None => Ok(()),
+        }
+    }
+
+    fn gaudi_flag(&mut self, line: &Line) -> Result<()> {
+        let name = line.found.trim_matches([' ', ':']);
+        let is_off = name.starts_with("PT_HPU") && line.word() == "False";
+        if is_off || line.word() == "None" || !is_bucket_variable(name) {
+            return Ok(());
+        }
+        self.saw(reader_of(name));
+        self.set_variable(name, line)
+    }
+
+    fn gaudi_feature(&mut self, line: &Line) -> Result<()> {
+        let is_changed = |&&(name, _, default): &&(&str, &str, &str)| {
+            line.found.contains(name) && line.word() != default
+        };
+        GAUDI_FEATURES
+            .iter()
+            .find(is_changed)
+            .map_or(Ok(()), |(_, variable, _)| self.set_variable(variable, line))
+    }
+
+    /// `NAME=value (default:other)`, which is printed whether or not the variable is set.
+    fn gaudi_range(&mut self, line: &Line) -> Result<()> {
+        let (name, value) = line.found.split_once('=').unwrap_or_default();
+        let changed = number::<u64>(value)
+            .filter(|&value| number(line.rest).is_some_and(|default: u64| default != value));
+        if let Some(value) = changed.filter(|_| is_bucket_variable(name)) {
+            self.log.settings.set_env(name, &value.to_string(), &line.source());
+        }
+        Ok(())
+    }
+
+    fn tpu_sharding(&mut self, line: &Line) -> Result<()> {
+        let Some(plain) = after(line.rest, " data_parallelism=").and_then(number::<u64>) else {
+            return Ok(());
+        };
+        let attention = ["attention_data_parallelism=", "attention_data_expert_parallelism="];
+        let ranks = attention
+            .iter()
+            .filter_map(|label| number(after(line.rest, label)?))
+            .fold(plain, u64::saturating_mul);
+        self.log.settings.set("data_parallel_size", &ranks.to_string(), &line.source())
+    }
+
+    fn tpu_paddings(&mut self, line: &Line) -> Result<()> {
+        let (Some(sizes), tpu) = (list(line.rest), &mut self.tpu) else { return Ok(()) };
+        if line.found.contains("token") {
+            // The same words announce the logits ladder, after the attention one.
+            tpu.logits = if tpu.attention_on_rank.is_empty() { Vec::new() } else { sizes };
+            tpu.awaits_requests = true;
+        } else if line.found.contains("attn") {
+            tpu.attention_on_rank = sizes;
+        } else if std::mem::take(&mut tpu.awaits_requests) || tpu.requests.is_empty() {
+            // A second such line is the attention ladder of one rank.
+            (tpu.requests, tpu.logits) = (sizes, Vec::new());
+        }
+        Ok(())
+    }
+
+    fn tpu_backbone(&mut self, line: &Line) -> Result<()> {
+        const MOST_LINES: usize = 100;
+        self.tpu.open_lines = MOST_LINES;
+        self.tpu.read_backbone(line.rest);
+        at_most(
+            "logged rungs",
+            self.tpu.tokens.len().max(self.tpu.attention.len()) as u64,
+            MAX_BUCKETS,
+        )
+        .map(drop)
+    }
+
+    fn sglang_scheduler(&mut self, line: &Line) -> Result<()> {
+        self.set_size("max_num_batched_tokens", line.rest, line)?;
+        for (key, label) in
+            [("max_num_seqs", "max_running_requests="), ("max_model_len", "context_len=")]
+        {
+            self.set_size(key, after(line.rest, label).unwrap_or_default(), line)?;
+        }
+        Ok(())
+    }
+
+    fn sglang_capture(&mut self, line: &Line) -> Result<()> {
+        let seconds = ["elapsed=", "Time elapsed: "]
+            .iter()
+            .find_map(|label| number(after(line.rest, label)?));
+        if let Some(seconds) = seconds.filter(|_| self.captures.len() < 100) {
+            let slowest = self.captures.entry(line.found.to_owned()).or_default();
+            *slowest = slowest.max(seconds);
+        }
+        let is_prefill =
+            ["prefill", "piecewise", "tokens"].iter().any(|word| line.found.contains(word));
+        let labelled = after(line.rest, if is_prefill { " num_tokens=" } else { " bs=" });
+        if let Some(sizes) =
+            list(labelled.unwrap_or(line.rest)).filter(|_| !line.found.contains("draft"))
+        {
+            let phase = if is_prefill { "prefill" } else { "decode" };
+            self.log
+                .buckets
+                .insert(phase.to_owned(), sizes.into_iter().map(Extent::Size).collect());
+        }
+        Ok(())
+    }
+}
+
+/// The ladders that tpu-inference prints.
+#[derive(Default)]
+pub(super) struct TpuLadders {
+    tokens: BTreeSet<u64>,
+    attention: BTreeSet<u64>,
+    attention_on_rank: Vec<u64>,
+    requests: Vec<u64>,
+    logits: Vec<u64>,
+    awaits_requests: bool,
+    /// How many more lines the dictionary of a backbone line may run over.
+    open_lines: usize,
+}
+
+impl TpuLadders {
+    fn read_backbone(&mut self, text: &str) {
+        let member = |label| after(text, label).and_then(number::<u64>);
+        self.tokens.extend(member("'num_tokens': "));
+        self.attention.extend(member("'num_reqs': "));
+        let is_closed = text.trim_end().ends_with('}') || text.contains("Compilation");
+        self.open_lines = if is_closed { 0 } else { self.open_lines - 1 };
+    }
+
+    /// Each phase over all ranks.
+    pub fn finish(self, ranks: u64) -> [(&'static str, Vec<u64>); 4] {
+        let attention = if self.attention_on_rank.is_empty() {
+            self.attention.into_iter().collect()
+        } else {
+            self.attention_on_rank.iter().map(|size| size.saturating_mul(ranks)).collect()
+        };
+        [
+            ("tokens", self.tokens.into_iter().collect()),
+            ("requests", self.requests),
+            ("attention_requests", attention),
+            ("logits", self.logits),
+        ]
+    }
+}
