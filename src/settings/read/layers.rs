@@ -55,17 +55,17 @@ impl Sources<'_> {
         let mut settings = self.below_scripts(&mut notes);
         let flags = self.own_flags()?;
         let mut arguments = Arguments::default();
-        let mut known = BTreeMap::new();
+        let (mut known, mut used) = (BTreeMap::new(), Vec::new());
         for (name, text) in &self.scripts {
             let mut script = shell::read(name, text, &self.variables, &mut known)?;
             notes.append(&mut script.notes);
+            used.append(&mut script.uses);
             let launch = self.only_launch(&script.launches, &settings, &flags)?;
             launch.apply_variables(&mut settings)?;
             arguments.overlay(&launch.arguments);
         }
         self.apply_own_variables(&mut settings);
-        let is_in_a_script = |name: &str| self.scripts.iter().any(|(_, text)| text.contains(name));
-        let strays = self.variables.keys().filter(|name| !is_in_a_script(name));
+        let strays = self.variables.keys().filter(|name| !used.contains(name));
         notes.extend(strays.filter_map(|name| stray_note(name, "-e")));
         arguments.overlay(&flags);
         arguments.apply(&mut settings)?;

@@ -27,8 +27,7 @@ impl Arguments {
         }
         for key in Engine::KEYS.iter().map(|key| key.name).filter(|&key| key != RANKS) {
             let Some(given) = self.by_key.get(key) else { continue };
-            let is_needed = flags::bears_on(key, runner) && !self.is_moot(key);
-            if is_needed || given.doubt.is_none() {
+            if flags::bears_on(key, runner) || given.doubt.is_none() {
                 given.certain()?;
                 given.located(self.convert(given, attention_ranks, settings))?;
             }
@@ -58,12 +57,6 @@ impl Arguments {
             }
             _ => Ok(()),
         }
-    }
-
-    /// Whether a stronger flag has turned off what `key` is about.
-    fn is_moot(&self, key: &str) -> bool {
-        key == "speculative_method"
-            && self.by_key.get(DRAFTS).is_some_and(|given| given.text == "0")
     }
 
     fn convert(&self, given: &Given, attention_ranks: u64, settings: &mut Settings) -> Result<()> {

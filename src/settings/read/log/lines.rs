@@ -1,20 +1,20 @@
 //! The lines of a start-up log, and what each tells.
 
-use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use itertools::Itertools;
 use regex::bytes::Regex;
 use serde_json::Value;
 
-use super::Start;
+use super::fields::{after, list, number, numbers, triple};
+use super::{CacheSize, Start};
 use crate::limits::{MAX_BUCKETS, at_most};
 use crate::settings::read::arguments::{Audience, Place};
 use crate::settings::read::doubt::Doubts;
 use crate::settings::read::repr;
 use crate::settings::read::resolve::PROCESS_FOR_EACH_RANK;
 use crate::settings::{Runner, is_bucket_variable, reader_of};
-use crate::{Extent, Result, Shape};
+use crate::{Extent, Result};
 
 /// A line from where its pattern matched.
 struct Line<'a> {
@@ -51,8 +51,8 @@ const LINES: &[(&str, Option<Runner>, Reader)] = {
         ("due to VLLM_EXPONENTIAL_BUCKETING=", Some(Gaudi), |start, line| start.set_variable("VLLM_EXPONENTIAL_BUCKETING", line)),
         ("Resolved TPU_MULTIPROCESS_DP=", Some(Tpu), |start, line| start.set_variable(PROCESS_FOR_EACH_RANK, line)),
         ("Initialized sharding configuration: ", Some(Tpu), Start::tpu_sharding),
-        ("Prepared (?:token|request|attn request) paddings: ", Some(Tpu), Start::tpu_paddings),
-        (r"Precompile worker\d+ backbone --> ", Some(Tpu), Start::tpu_backbone),
+        ("Prepared (?:token|request|attn request) paddings: ", Some(Tpu), |start, line| { start.tpu.read_paddings(line.found, line.rest); Ok(()) }),
+        (r"Precompile worker\d+ backbone --> ", Some(Tpu), |start, line| start.tpu.open_backbone(line.rest)),
         ("server_args=", Some(Sglang), Start::server_arguments),
         (r"max_total_num_tokens=\d+, chunked_prefill_size=", Some(Sglang), Start::sglang_scheduler),
         (r"Capture (?:[A-Za-z]+ ){0,4}graph (?:begin\.|end\.|bs |num tokens )", Some(Sglang), Start::sglang_capture),
@@ -89,39 +89,12 @@ impl Line<'_> {
     }
 }
 
-fn after<'a>(text: &'a str, label: &str) -> Option<&'a str> {
-    Some(text.split_once(label)?.1)
-}
-
-/// The number that `text` starts with, unless the log is cut off there.
-fn number<T: std::str::FromStr>(text: &str) -> Option<T> {
-    let end = text.find(|c: char| !c.is_ascii_digit() && c != '.')?;
-    text[..end].trim_end_matches('.').parse().ok()
-}
-
-fn numbers(text: &str) -> impl Iterator<Item = u64> {
-    text.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok())
-}
-
-/// The sizes of the list that `text` starts with.
-fn list(text: &str) -> Option<Vec<u64>> {
-    Some(numbers(text.strip_prefix('[')?.split_once(']')?.0).take(MAX_BUCKETS as usize).collect())
-}
-
-/// The three numbers before the first closing bracket.
-fn triple(text: &str) -> Option<Extent> {
-    let (batch, query, blocks) = numbers(text.split_once(')')?.0).collect_tuple()?;
-    Some(Shape::new(batch, query, blocks).into())
-}
-
 impl Start {
     pub(super) fn read_line(&mut self, file: &str, number: u64, bytes: &[u8]) -> Result<()> {
         let plain = memchr::memchr(0x1b, bytes).map(|_| COLOUR.replace_all(bytes, b""));
         let bytes = plain.as_deref().unwrap_or(bytes);
         let Some(found) = ANY_LINE.find(bytes) else {
-            if self.tpu.open_lines > 0 {
-                self.tpu.read_backbone(&String::from_utf8_lossy(bytes));
-            }
+            self.tpu.continue_backbone(bytes);
             return Ok(());
         };
         let kind = EACH_LINE.iter().position(|pattern| pattern.is_match(found.as_bytes()));
@@ -164,7 +137,7 @@ impl Start {
 
     /// vLLM's `non-default args` and SGLang's `server_args`, which open a start.
     fn server_arguments(&mut self, line: &Line) -> Result<()> {
-        if self.cache_tokens.is_some()
+        if self.cache.is_some()
             || !self.log.buckets.is_empty()
             || self.log.settings.engine.num_blocks.is_some()
         {
@@ -213,6 +186,7 @@ impl Start {
         self.capture_sizes = sizes.and_then(list).unwrap_or_default();
         self.saw(match field("device_config").as_ref().and_then(Value::as_str) {
             Some("hpu") => Some(Runner::Gaudi),
+            Some("tpu") => Some(Runner::Tpu),
             Some("cuda") => Some(Runner::Vllm),
             _ => None,
         });
@@ -220,11 +194,13 @@ impl Start {
     }
 
     fn cache_size(&mut self, line: &Line) -> Result<()> {
-        let tokens = line
-            .rest
-            .split_once(" tokens")
-            .and_then(|(count, _)| count.replace(',', "").parse().ok());
-        self.cache_tokens = tokens.map(|tokens| (tokens, line.source()));
+        let count = |text: &str| text.split_once(" tokens")?.0.replace(',', "").parse().ok();
+        let request_tokens = after(line.rest, "concurrency for ").and_then(count);
+        self.cache = count(line.rest).map(|tokens| CacheSize {
+            tokens,
+            request_tokens,
+            source: line.source(),
+        });
         Ok(())
     }
 
@@ -339,33 +315,6 @@ impl Start {
         self.log.settings.set("data_parallel_size", &ranks.to_string(), &line.source())
     }
 
-    fn tpu_paddings(&mut self, line: &Line) -> Result<()> {
-        let (Some(sizes), tpu) = (list(line.rest), &mut self.tpu) else { return Ok(()) };
-        if line.found.contains("token") {
-            // The same words announce the logits ladder, after the attention one.
-            tpu.logits = if tpu.attention_on_rank.is_empty() { Vec::new() } else { sizes };
-            tpu.awaits_requests = true;
-        } else if line.found.contains("attn") {
-            tpu.attention_on_rank = sizes;
-        } else if std::mem::take(&mut tpu.awaits_requests) || tpu.requests.is_empty() {
-            // A second such line is the attention ladder of one rank.
-            (tpu.requests, tpu.logits) = (sizes, Vec::new());
-        }
-        Ok(())
-    }
-
-    fn tpu_backbone(&mut self, line: &Line) -> Result<()> {
-        const MOST_LINES: usize = 100;
-        self.tpu.open_lines = MOST_LINES;
-        self.tpu.read_backbone(line.rest);
-        at_most(
-            "logged rungs",
-            self.tpu.tokens.len().max(self.tpu.attention.len()) as u64,
-            MAX_BUCKETS,
-        )
-        .map(drop)
-    }
-
     fn sglang_scheduler(&mut self, line: &Line) -> Result<()> {
         self.set_size("max_num_batched_tokens", line.rest, line)?;
         for (key, label) in
@@ -396,43 +345,5 @@ impl Start {
                 .insert(phase.to_owned(), sizes.into_iter().map(Extent::Size).collect());
         }
         Ok(())
-    }
-}
-
-/// The ladders that tpu-inference prints.
-#[derive(Default)]
-pub(super) struct TpuLadders {
-    tokens: BTreeSet<u64>,
-    attention: BTreeSet<u64>,
-    attention_on_rank: Vec<u64>,
-    requests: Vec<u64>,
-    logits: Vec<u64>,
-    awaits_requests: bool,
-    /// How many more lines the dictionary of a backbone line may run over.
-    open_lines: usize,
-}
-
-impl TpuLadders {
-    fn read_backbone(&mut self, text: &str) {
-        let member = |label| after(text, label).and_then(number::<u64>);
-        self.tokens.extend(member("'num_tokens': "));
-        self.attention.extend(member("'num_reqs': "));
-        let is_closed = text.trim_end().ends_with('}') || text.contains("Compilation");
-        self.open_lines = if is_closed { 0 } else { self.open_lines - 1 };
-    }
-
-    /// Each phase over all ranks.
-    pub fn finish(self, ranks: u64) -> [(&'static str, Vec<u64>); 4] {
-        let attention = if self.attention_on_rank.is_empty() {
-            self.attention.into_iter().collect()
-        } else {
-            self.attention_on_rank.iter().map(|size| size.saturating_mul(ranks)).collect()
-        };
-        [
-            ("tokens", self.tokens.into_iter().collect()),
-            ("requests", self.requests),
-            ("attention_requests", attention),
-            ("logits", self.logits),
-        ]
     }
 }

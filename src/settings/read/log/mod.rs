@@ -1,6 +1,8 @@
 //! `--log`: what a server says while it starts.
 
+mod fields;
 mod lines;
+mod tpu;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufRead, Read};
@@ -60,16 +62,32 @@ struct Start {
     runners: Vec<Runner>,
     /// The flags that the server says it was given. What it reports later, in `log.settings`, is stronger.
     arguments: Arguments,
-    /// Tokens in the KV cache, and the source.
-    cache_tokens: Option<(u64, String)>,
+    cache: Option<CacheSize>,
     capture_sizes: Vec<u64>,
     /// Seconds for each kind of SGLang graph.
     captures: BTreeMap<String, f64>,
     engine_seconds: Option<f64>,
-    tpu: lines::TpuLadders,
+    tpu: tpu::TpuLadders,
     seen_missing: BTreeSet<(String, Extent)>,
     /// The bucket that Gaudi has just added, whose "not warmed-up" line is no second miss.
     added: BTreeSet<(String, Extent)>,
+}
+
+/// vLLM's `KV cache size` line.
+struct CacheSize {
+    tokens: u64,
+    /// The longest request. Where the line has it, the unused end of such a request's last block is not counted.
+    request_tokens: Option<u64>,
+    source: String,
+}
+
+impl CacheSize {
+    fn blocks(&self, block_size: u64) -> Option<u128> {
+        let request = u128::from(self.request_tokens.unwrap_or(block_size));
+        let blocks_each =
+            request.checked_next_multiple_of(block_size.into())? / u128::from(block_size);
+        (u128::from(self.tokens) * blocks_each + request / 2).checked_div(request)
+    }
 }
 
 impl Start {
@@ -82,10 +100,11 @@ impl Start {
             .engine
             .block_size
             .or((runner == Some(Runner::Gaudi)).then_some(GAUDI_BLOCK_SIZE));
-        if let Some(((tokens, source), size)) = self.cache_tokens.zip(block_size)
-            && let (None, Some(blocks)) = (settings.engine.num_blocks, tokens.checked_div(size))
+        if let (None, Some(cache), Some(size)) =
+            (settings.engine.num_blocks, self.cache, block_size)
+            && let Some(blocks) = cache.blocks(size)
         {
-            settings.set("num_blocks", &blocks.to_string(), &source)?;
+            settings.set("num_blocks", &blocks.to_string(), &cache.source)?;
         }
         // A log states every default too, and those of other runners would only be noise.
         let mut engine = Engine::default();

@@ -26,7 +26,7 @@ fn target(word: &Word) -> Option<(&str, bool)> {
     is_name(whole).then_some((whole, whole != left))
 }
 
-impl Shell<'_> {
+impl Shell {
     /// Sets a variable, unless `-e` has.
     pub(super) fn assign(
         &mut self,
@@ -36,16 +36,13 @@ impl Shell<'_> {
         line: u64,
     ) -> Result<()> {
         if self.given.contains_key(name) {
-            Ok(())
-        } else {
-            self.overwrite(state, name, value, line)
+            return Ok(());
         }
+        value.elements().iter().for_each(|text| self.doubts.assigned_to(name, text));
+        self.overwrite(state, name, value, line)
     }
 
     fn overwrite(&mut self, state: &mut State, name: &str, value: Value, line: u64) -> Result<()> {
-        if let Value::Text(text) = &value {
-            self.doubts.assigned_to(name, text);
-        }
         let is_exported = self.exports_all || state.get(name).is_some_and(|old| old.is_exported);
         self.bind(state, name, Binding { value, is_exported, line })
     }

@@ -35,7 +35,7 @@ impl Fields {
     }
 }
 
-impl Shell<'_> {
+impl Shell {
     /// The arguments that `words` become.
     pub(super) fn arguments(&mut self, words: &[Word], state: &mut State) -> Result<Vec<Arg>> {
         let mut args = Vec::new();

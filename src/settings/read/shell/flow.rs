@@ -17,7 +17,7 @@ pub(super) struct Frame {
     pub returned: Option<State>,
 }
 
-impl Shell<'_> {
+impl Shell {
     pub(super) fn run(&mut self, node: &Node, state: State) -> Result<Outcome> {
         self.spend(super::STEP, self.line)?;
         self.nested(self.line, |shell| shell.follow(node, state))

@@ -37,6 +37,8 @@ pub(super) struct Script {
     /// At least one: without a server, the file's variables.
     pub launches: Vec<Launch>,
     pub notes: Vec<String>,
+    /// The given variables that it may use.
+    pub uses: Vec<String>,
 }
 
 /// Reads the script called `file`. `given` variables override its assignments. `known` holds the literal
@@ -55,12 +57,8 @@ pub(super) fn read(
         };
         Rc::new(variables.map(|(name, value)| (name.clone(), binding(value).into())).collect())
     };
-    let mut shell = Shell {
-        given,
-        at_start: bindings(&mut given.iter()),
-        doubts: Doubts::new(file),
-        ..Shell::new(given)
-    };
+    let mut shell =
+        Shell { given: bindings(&mut given.iter()), doubts: Doubts::new(file), ..Shell::default() };
     let state = bindings(&mut known.iter().chain(given));
     let end = shell.follow_file(text, state).map_err(|error| match error {
         Error::Input { line: Some(_), .. } => Error::input(format!("{file}: {error}")),
@@ -70,13 +68,16 @@ pub(super) fn read(
     known.extend(literal.map(|(name, binding)| (name.clone(), binding.value.first().to_owned())));
     let surest = shell.launches.iter().map(|&(certainty, _)| certainty).max();
     let launches = shell.launches.into_iter().filter(|&(certainty, _)| Some(certainty) == surest);
-    Ok(Script { launches: launches.map(|(_, launch)| launch).collect(), notes: shell.notes })
+    let is_used =
+        |name: &&String| text.contains(*name) || shell.read_unnamed.contains(name.as_str());
+    let uses = given.keys().filter(is_used).cloned().collect();
+    Ok(Script { launches: launches.map(|(_, launch)| launch).collect(), notes: shell.notes, uses })
 }
 
-struct Shell<'a> {
-    given: &'a BTreeMap<String, String>,
-    /// The given variables alone, with which a container starts.
-    at_start: State,
+#[derive(Default)]
+struct Shell {
+    /// The variables given with `-e`.
+    given: State,
     at_exit: Option<State>,
     doubts: Doubts,
     functions: BTreeMap<String, Rc<syntax::Node>>,
@@ -89,6 +90,8 @@ struct Shell<'a> {
     containers: BTreeMap<String, State>,
     /// Lines that start with a flag, as an export's do.
     loose_flags: Vec<Arg>,
+    /// Variables that a command reads although the script need not name them.
+    read_unnamed: BTreeSet<&'static str>,
     exports_all: bool,
     launches: Vec<(Certainty, Launch)>,
     notes: Vec<String>,
@@ -97,29 +100,7 @@ struct Shell<'a> {
     work: usize,
 }
 
-impl<'a> Shell<'a> {
-    fn new(given: &'a BTreeMap<String, String>) -> Self {
-        Self {
-            given,
-            at_start: State::default(),
-            at_exit: None,
-            doubts: Doubts::default(),
-            functions: BTreeMap::new(),
-            called: BTreeSet::new(),
-            frames: Vec::new(),
-            loops: Vec::new(),
-            files: BTreeMap::new(),
-            containers: BTreeMap::new(),
-            loose_flags: Vec::new(),
-            exports_all: false,
-            launches: Vec::new(),
-            notes: Vec::new(),
-            line: 1,
-            depth: 0,
-            work: 0,
-        }
-    }
-
+impl Shell {
     /// Collects the launches of a whole file, and returns its last state.
     fn follow_file(&mut self, text: &str, start: State) -> Result<State> {
         let script = parse::parse(&tidy(text)?, 1, 0)?;

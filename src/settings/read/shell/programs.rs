@@ -39,14 +39,14 @@ fn start(words: &[String]) -> Option<Start> {
         ("vllm" | "vllm.entrypoints.cli.main", "serve") => Start::Server(Server::VllmServe, 2),
         ("sglang", "serve") => Start::Server(Server::Sglang, 2),
         ("sglang.launch_server", _) => Start::Server(Server::Sglang, 1),
-        ("vllm.entrypoints.openai.api_server" | "vllm.entrypoints.api_server", _) => {
+        _ if word(0).contains("entrypoints")
+            && word(0).trim_end_matches(".py").ends_with("api_server") =>
+        {
             Start::Server(Server::VllmModule, 1)
         }
-        _ if word(0).ends_with("openai/api_server.py") => Start::Server(Server::VllmModule, 1),
-        // `$VLLM serve`
-        ("", "serve") if word(2).is_empty() || !word(2).starts_with("--config") => {
-            Start::Server(Server::VllmServe, 2)
-        }
+        // `$VLLM serve`, whose first word is in doubt.
+        ("", "serve") => Start::Server(Server::VllmServe, 2),
+        (name, "-c") if name.starts_with("python") => Start::Other,
         ("vllm", "bench" | "chat" | "complete" | "run-batch") | ("pytest" | "lm_eval", _) => {
             Start::Other
         }
@@ -64,7 +64,7 @@ fn is_command_option(word: &str) -> bool {
     })
 }
 
-impl Shell<'_> {
+impl Shell {
     pub(super) fn file_name(&self, path: &str) -> String {
         self.doubts.show(base_name(path))
     }
@@ -183,7 +183,7 @@ impl Shell<'_> {
             .iter()
             .find_map(|name| self.containers.get(name))
             .filter(|_| words[verb] == "exec");
-        let mut state = Rc::clone(earlier.unwrap_or(&self.at_start));
+        let mut state = Rc::clone(earlier.unwrap_or(&self.given));
         let (mut flags, mut own_name) = (Vec::new(), None);
         let mut index = verb + 1;
         while let Some(word) = words.get(index) {

@@ -15,6 +15,8 @@ use crate::settings::{Runner, is_bucket_variable, reader_of};
 /// The variables that the entry point of vllm-gaudi's image turns into flags.
 const ENTRY_POINT_FLAGS: [(&str, &str); 2] =
     [("MAX_MODEL_LEN", "--max-model-len"), ("MAX_NUM_SEQS", "--max-num-seqs")];
+const ENTRY_POINT_CACHING: &str = "ENABLE_PREFIX_CACHING";
+const ENTRY_POINT_ARGUMENTS: &str = "EXTRA_ARGS";
 const CONTIGUOUS: &str = "VLLM_CONTIGUOUS_PA";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +38,7 @@ pub(super) enum Certainty {
     Server,
 }
 
-impl Shell<'_> {
+impl Shell {
     /// A container with no command of its own: what follows the image goes to its entry point.
     pub(super) fn image(&mut self, args: &[Arg], line: u64, state: &State) -> Result<()> {
         if Arguments::from_words(args, &self.doubts, Audience::Server)?.by_key.is_empty() {
@@ -82,7 +84,7 @@ impl Shell<'_> {
             launch.variables.insert(name.clone(), variable);
         }
         let mut args = args.to_vec();
-        if server == Server::EntryPoint {
+        if server == Server::EntryPoint && device(state) != Some(Runner::Tpu) {
             args.splice(..0, self.entry_point(&mut launch, state));
         }
         // Pathways keeps all ranks in one process.
@@ -102,6 +104,8 @@ impl Shell<'_> {
 
     /// The flags that vllm-gaudi's entry point makes of its variables.
     fn entry_point(&mut self, launch: &mut Launch, state: &State) -> Vec<Arg> {
+        let own = ENTRY_POINT_FLAGS.map(|(name, _)| name).into_iter();
+        self.read_unnamed.extend(own.chain([ENTRY_POINT_ARGUMENTS, ENTRY_POINT_CACHING]));
         let set = |name| {
             let binding = state.get(name).filter(|binding| !binding.value.first().is_empty())?;
             Some(Arg { text: binding.value.first().to_owned(), line: binding.line })
@@ -112,11 +116,11 @@ impl Shell<'_> {
                 set(name).map(|value| Arg { text: format!("{flag}={}", value.text), ..value }),
             );
         }
-        if let Some(Arg { text, line }) = set("EXTRA_ARGS") {
+        if let Some(Arg { text, line }) = set(ENTRY_POINT_ARGUMENTS) {
             let words = text.split_ascii_whitespace();
             args.extend(words.map(|word| Arg { text: word.to_owned(), line }));
         }
-        if let Some(Arg { text, line }) = set("ENABLE_PREFIX_CACHING") {
+        if let Some(Arg { text, line }) = set(ENTRY_POINT_CACHING) {
             if let Ok(caches) = switch("", &text) {
                 let (value, source) = ((!caches).to_string(), self.doubts.place(line));
                 launch.variables.insert(CONTIGUOUS.to_owned(), Variable::Set { value, source });

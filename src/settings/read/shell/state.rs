@@ -1,13 +1,13 @@
 //! The variables at one point of a script, and what is left of them where two paths meet.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
 use itertools::{EitherOrBoth, Itertools};
 
 use super::Shell;
 use crate::Result;
-use crate::settings::read::doubt::{Cause, cast_on};
+use crate::settings::read::doubt::{Cause, cast_on, without_marks};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Value {
@@ -61,7 +61,7 @@ impl Value {
     }
 }
 
-impl Shell<'_> {
+impl Shell {
     pub(super) fn bind(&mut self, state: &mut State, name: &str, binding: Binding) -> Result<()> {
         let copied = if Rc::strong_count(state) > 1 { state.len() } else { 0 };
         self.spend(copied * super::STEP + binding.value.bytes(), binding.line)?;
@@ -113,7 +113,7 @@ impl Shell<'_> {
     fn either(&mut self, name: &str, a: &Binding, b: Option<&Binding>) -> Result<Rc<Binding>> {
         let line = a.line.max(b.map_or(0, |b| b.line));
         let values = [&a.value, b.map_or(&Value::Unset, |b| &b.value)];
-        self.spend(values.iter().map(|value| value.bytes() * 4).sum(), line)?;
+        self.spend(values.iter().map(|value| value.bytes() * 16).sum(), line)?;
         let mark = self.doubt(Cause::Condition, line, name, Some(name))?;
         let is_array = values.iter().any(|value| matches!(value, Value::Array(_)));
         let [ours, theirs] = values.map(|value| match is_array {
@@ -123,10 +123,17 @@ impl Shell<'_> {
         let shared = ours.iter().zip(&theirs).take_while(|(ours, theirs)| ours == theirs).count();
         let [our_rest, their_rest] = [&ours, &theirs]
             .map(|words| words[shared..].iter().map(|word| cast_on(word, mark)).collect_vec());
-        // Loops meet the same alternatives again and again.
-        let is_repeated = our_rest.ends_with(&their_rest) || our_rest.starts_with(&their_rest);
-        let mut rest = if is_repeated { our_rest } else { [our_rest, their_rest].concat() };
-        if rest.is_empty() && shared == 0 {
+        let mut rest = if self.given.contains_key(name) {
+            // The user has said what it holds, so additions that may not happen are left out.
+            Vec::new()
+        } else if holds_all(&our_rest, &their_rest) {
+            our_rest
+        } else if holds_all(&their_rest, &our_rest) {
+            their_rest
+        } else {
+            [our_rest, their_rest].concat()
+        };
+        if rest.is_empty() && shared == 0 && !self.given.contains_key(name) {
             rest.push(mark.to_string());
         }
         let words = ours[..shared].iter().map(|&word| word.to_owned()).chain(rest).collect_vec();
@@ -141,4 +148,10 @@ impl Shell<'_> {
         let is_exported = a.is_exported || b.is_some_and(|b| b.is_exported);
         Ok(Binding { value, is_exported, line }.into())
     }
+}
+
+/// Whether `others` has no word that `words` lacks. Without this test, each loop would double a value.
+fn holds_all(words: &[String], others: &[String]) -> bool {
+    let words: HashSet<_> = words.iter().map(|word| without_marks(word)).collect();
+    others.iter().all(|other| words.contains(&without_marks(other)))
 }
