@@ -1,10 +1,166 @@
 //! The profile commands.
 
-#[derive(clap::Subcommand, Debug)]
-pub(super) enum ProfileCommand {}
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::{Args, Subcommand};
+use itertools::Itertools;
+
+use super::output::OutputArgs;
+use super::{files, output};
+use crate::limits::MAX_FILE_BYTES;
+use crate::profile::{
+    ApiGroup, LayerTable, LayerView, MergeError, ProfilerSettings, TableKind, merge_traces,
+};
+
+#[derive(Subcommand, Debug)]
+pub(super) enum ProfileCommand {
+    /// Print a table of vLLM's layerwise profile
+    #[command(
+        after_help = "Example:\n  padplan profile layers --json-trace examples/profile/layers.json --phase prefill --depth 2"
+    )]
+    Layers(LayersArgs),
+    /// Put a runner's host events and a PyTorch trace on one timeline
+    #[command(
+        after_help = "Example:\n  padplan profile merge --host examples/profile/host.json --torch examples/profile/torch.json -o timeline.json.gz"
+    )]
+    Merge(MergeArgs),
+    /// Write Gaudi's profiler settings, and print the variables to start the server with
+    #[command(
+        after_help = "Example:\n  padplan profile config -o profiler.json --trace-dir /data/traces"
+    )]
+    Config(ConfigArgs),
+}
 
 impl ProfileCommand {
-    pub(super) fn run(&self) -> anyhow::Result<()> {
-        match *self {}
+    pub(super) fn run(&self) -> Result<()> {
+        match self {
+            Self::Layers(args) => args.run(),
+            Self::Merge(args) => args.run(),
+            Self::Config(args) => args.run(),
+        }
+    }
+}
+
+#[derive(Args, Debug)]
+pub(super) struct LayersArgs {
+    /// The profile, as vLLM's layerwise profiler saved it
+    #[arg(long, value_name = "FILE")]
+    json_trace: PathBuf,
+    /// prefill, decode_1, decode_2 and so on
+    #[arg(long)]
+    phase: String,
+    /// summary adds up layers of one name; model lists each call
+    #[arg(long, default_value = "summary", value_name = "summary|model")]
+    table: TableKind,
+    /// The deepest level to show; 0 is the outermost
+    #[arg(long, value_name = "N")]
+    depth: Option<usize>,
+    /// Under each layer, show only the N rows with the most device time
+    #[arg(long, value_name = "N")]
+    top: Option<std::num::NonZeroUsize>,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+impl LayersArgs {
+    fn run(&self) -> Result<()> {
+        let view =
+            LayerView { table: self.table, depth: self.depth, top: self.top.map(Into::into) };
+        let table = files::parse(&self.json_trace, MAX_FILE_BYTES, |json| {
+            LayerTable::read(json, &self.phase, view)
+        })?;
+        self.output.emit(&table.rows, |out| write!(out, "{table}"))
+    }
+}
+
+#[derive(Args, Debug)]
+pub(super) struct MergeArgs {
+    /// Gaudi's server_events file, or a timeline that padplan wrote
+    #[arg(long, value_name = "FILE")]
+    host: PathBuf,
+    /// The PyTorch profiler's trace
+    #[arg(long, value_name = "FILE")]
+    torch: PathBuf,
+    /// Write the merged trace to FILE, gzipped if its name ends in .gz
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl MergeArgs {
+    fn run(&self) -> Result<()> {
+        let is_piped = |path: &Path| path == Path::new("-");
+        ensure!(
+            !(is_piped(&self.host) && is_piped(&self.torch)),
+            "only one trace can come from standard input"
+        );
+        let merged = files::write(self.output.as_deref(), |out| {
+            // Each `read` names its own file if it cannot be opened.
+            let merged = files::read(&self.host, |host| {
+                Ok(files::read(&self.torch, |torch| Ok(merge_traces(host, torch, out))))
+            });
+            merged??.map_err(|error| match error {
+                MergeError::Host(error) => anyhow!(error).context(files::name(&self.host)),
+                MergeError::Torch(error) => anyhow!(error).context(files::name(&self.torch)),
+                output => output.into(),
+            })
+        })?;
+        let (host, torch) = (merged.host_events, merged.torch_events);
+        output::note(format_args!("merged {host} host events and {torch} PyTorch events"));
+        Ok(())
+    }
+}
+
+#[derive(Args, Debug)]
+pub(super) struct ConfigArgs {
+    /// Trace the device too
+    #[arg(long)]
+    hardware_trace: bool,
+    /// Trace these groups of host calls: hccl, hlthunk, synapse
+    #[arg(long, value_name = "GROUP,...", value_delimiter = ',')]
+    api_group: Vec<ApiGroup>,
+    /// The folder in which the server saves its traces
+    #[arg(long, value_name = "FOLDER", default_value = "traces")]
+    trace_dir: String,
+    /// The name of the settings file in the server's container, if it is not that of -o
+    #[arg(long, value_name = "PATH")]
+    runner_path: Option<String>,
+    /// Write the settings to FILE; without it they go to standard output, and the variables to standard error
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl ConfigArgs {
+    fn run(&self) -> Result<()> {
+        let settings = ProfilerSettings {
+            hardware_trace: self.hardware_trace,
+            api_groups: self.api_group.clone(),
+        };
+        let file = self.output.as_deref().filter(|&path| path != Path::new("-"));
+        let local = std::path::absolute(file.unwrap_or(Path::new("profiler.json")))?;
+        let config =
+            self.runner_path.clone().unwrap_or_else(|| local.to_string_lossy().into_owned());
+        let lines: Vec<_> = ProfilerSettings::variables(&config, &self.trace_dir)
+            .iter()
+            .map(|(name, value)| {
+                shlex::try_quote(value).map(|value| format!("export {name}={value}"))
+            })
+            .try_collect()
+            .context("a path cannot be written as shell")?;
+        let shell = format!(
+            "{}\n# POST to /start_profile and /stop_profile to bound the capture.",
+            lines.join("\n")
+        );
+        files::write(file, |out| Ok(writeln!(out, "{:#}", settings.to_json())?))?;
+        match file {
+            Some(_) => files::write(None, |out| Ok(writeln!(out, "{shell}")?)),
+            None => {
+                output::note(format_args!(
+                    "# With these settings saved as {}:\n{shell}",
+                    config.escape_debug()
+                ));
+                Ok(())
+            }
+        }
     }
 }
