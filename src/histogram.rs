@@ -3,6 +3,7 @@
 mod builder;
 mod file;
 
+pub(crate) use builder::WordHasher;
 pub use builder::{Builder, SeriesId};
 pub use file::FORMAT;
 
@@ -134,6 +135,12 @@ impl Histogram {
     /// Whether nothing was counted.
     pub fn is_empty(&self) -> bool {
         self.distinct() == 0
+    }
+
+    /// Rewrites every count.
+    #[cfg(feature = "formats")]
+    pub(crate) fn map_counts(&mut self, change: impl Fn(Counts) -> Counts) {
+        self.series.values_mut().flat_map(Series::values_mut).for_each(|c| *c = change(*c));
     }
 
     /// Adds the counts of `other`, each to its own half. On an error nothing changes.

@@ -190,7 +190,7 @@ fn indexed_size(seen: Observation) -> Option<usize> {
 
 /// One multiplication a word. The standard hasher would take longer than parsing the step did.
 #[derive(Clone, Copy, Debug, Default)]
-struct WordHasher(u64);
+pub(crate) struct WordHasher(u64);
 
 impl Hasher for WordHasher {
     fn write(&mut self, bytes: &[u8]) {

@@ -1,0 +1,227 @@
+//! The choices that reading and replaying leave to the user.
+
+use std::str::FromStr;
+
+use serde::Deserialize;
+
+use crate::histogram::PromptBatching;
+use crate::limits::MAX_SIZE;
+use crate::settings::parse_size;
+use crate::{Error, Result, Runner, Settings};
+
+const DEFAULT_MAX_NUM_SEQS: u64 = 256;
+const DEFAULT_TOKEN_BUDGET: u64 = 2048;
+const DEFAULT_BLOCK_SIZE: u64 = 128;
+
+/// How to read and replay a workload. Each field is a flag of the command.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Options {
+    /// The column or key of arrival times, if its name is not a usual one.
+    pub time_column: Option<String>,
+    /// The column or key of prompt lengths.
+    pub input_column: Option<String>,
+    /// The column or key of output lengths.
+    pub output_column: Option<String>,
+    /// The unit of times that are plain numbers.
+    pub time_unit: Option<TimeUnit>,
+    /// The tokens that each of a request's `hash_ids` stands for, if the lengths do not show it.
+    pub hash_block_size: Option<u64>,
+    /// Requests a second, in place of the trace's times: Poisson arrivals, the same on every run.
+    pub rate: Option<f64>,
+    /// Requests in flight, in place of the trace's times: one arrives as another finishes.
+    pub concurrency: Option<u64>,
+    /// The factor on the time between arrivals.
+    pub stretch: f64,
+    /// The fixed time of a step, in microseconds.
+    pub step_us: u64,
+    /// The time that each token adds to a step, in microseconds.
+    pub token_us: u64,
+    /// The first request to replay, counted from 0 in order of arrival.
+    pub first_row: u64,
+    /// The most requests to replay.
+    pub row_count: Option<u64>,
+    /// The steps that a decode line of SGLang stands for, in place of what the log shows.
+    pub decode_log_interval: Option<u64>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            time_column: None,
+            input_column: None,
+            output_column: None,
+            time_unit: None,
+            hash_block_size: None,
+            rate: None,
+            concurrency: None,
+            stretch: 1.0,
+            step_us: 10_000,
+            token_us: 50,
+            first_row: 0,
+            row_count: None,
+            decode_log_interval: None,
+        }
+    }
+}
+
+impl Options {
+    pub(super) fn validate(&self) -> Result<()> {
+        for (name, factor) in [("--rate", self.rate), ("--stretch", Some(self.stretch))] {
+            if let Some(factor) = factor.filter(|factor| !(1e-6..=1e9).contains(factor)) {
+                let problem = format!("must be from 0.000001 to 1000000000, not {factor}");
+                return Err(Error::setting(name, problem));
+            }
+        }
+        positive("--concurrency", self.concurrency)?;
+        positive("--row-count", self.row_count)?;
+        positive("--hash-block-size", self.hash_block_size)?;
+        positive("--decode-log-interval", self.decode_log_interval)?;
+        if self.rate.is_some() && self.concurrency.is_some() {
+            return Err(Error::setting("--rate", "cannot be used with --concurrency"));
+        }
+        Ok(())
+    }
+
+    /// Whether arrivals come from the trace.
+    pub(super) fn uses_times(&self) -> bool {
+        self.rate.is_none() && self.concurrency.is_none()
+    }
+}
+
+/// The unit of a time that is a plain number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum TimeUnit {
+    /// `s`.
+    Seconds,
+    /// `ms`.
+    Milliseconds,
+    /// `us`.
+    Microseconds,
+    /// `ns`.
+    Nanoseconds,
+}
+
+impl FromStr for TimeUnit {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name.trim().to_lowercase().as_str() {
+            "s" | "sec" | "secs" | "seconds" => Ok(Self::Seconds),
+            "ms" | "msec" | "millis" | "milliseconds" => Ok(Self::Milliseconds),
+            "us" | "µs" | "usec" | "micros" | "microseconds" => Ok(Self::Microseconds),
+            "ns" | "nanos" | "nanoseconds" => Ok(Self::Nanoseconds),
+            _ => Err(Error::setting("time unit", format!("must be s, ms, us or ns, not {name:?}"))),
+        }
+    }
+}
+
+impl TryFrom<String> for TimeUnit {
+    type Error = Error;
+
+    fn try_from(name: String) -> Result<Self> {
+        name.parse()
+    }
+}
+
+/// Which series to count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wanted {
+    /// The one-axis series, which cost next to nothing.
+    Sizes,
+    /// Gaudi's prompt and decode shapes as well.
+    All,
+}
+
+/// How steps become a histogram.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Counting {
+    /// Which series to count.
+    pub wanted: Wanted,
+    /// Tokens in a KV cache block.
+    pub block_size: u64,
+    /// How the fresh prompts of a step are grouped.
+    pub prompt_batching: PromptBatching,
+}
+
+impl Counting {
+    /// What a fit under `settings` needs. Without a runner, every series is wanted.
+    pub fn of(settings: &Settings) -> Result<Self> {
+        const BATCH_MAX: &str = "VLLM_PROMPT_BS_BUCKET_MAX";
+        let limits = Limits::of(settings)?;
+        let wanted = match settings.chosen_runner() {
+            Ok(Runner::Gaudi) | Err(_) => Wanted::All,
+            Ok(_) => Wanted::Sizes,
+        };
+        let batch_max = settings.env.get(BATCH_MAX).filter(|_| wanted == Wanted::All);
+        let batch_max = batch_max.map_or(Ok(1), |text| parse_size(BATCH_MAX, text));
+        let limit = batch_max.map_err(|error| settings.locate(error))?.min(limits.max_num_seqs);
+        let prompt_batching = if is_on(settings, "VLLM_MERGED_PREFILL") {
+            PromptBatching::Merged
+        } else if limit > 1 && limits.ranks == 1 {
+            PromptBatching::Batched { limit, token_budget: limits.token_budget }
+        } else {
+            PromptBatching::Single
+        };
+        Ok(Self { wanted, block_size: limits.block_size, prompt_batching })
+    }
+}
+
+/// The engine values that the scheduler reads, with their defaults.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Limits {
+    pub max_num_seqs: u64,
+    pub token_budget: u64,
+    pub max_model_len: Option<u64>,
+    pub block_size: u64,
+    pub usable_blocks: Option<u64>,
+    pub prefix_caching: bool,
+    pub chunked_prefill: bool,
+    pub ranks: u64,
+}
+
+impl Limits {
+    pub(super) fn of(settings: &Settings) -> Result<Self> {
+        let engine = &settings.engine;
+        let runner = settings.chosen_runner().ok();
+        let given = |name, value| positive(name, value).map_err(|error| settings.locate(error));
+        let max_model_len = given("max_model_len", engine.max_model_len)?;
+        let chunked_prefill = engine.chunked_prefill.unwrap_or(true);
+        let whole_prompt = max_model_len.filter(|_| !chunked_prefill).unwrap_or(0);
+        let token_budget = match given("max_num_batched_tokens", engine.max_num_batched_tokens)? {
+            None if runner == Some(Runner::Sglang) => {
+                given("prefill_max_bs", engine.prefill_max_bs)?
+            }
+            budget => budget,
+        };
+        let contiguous =
+            matches!(runner, None | Some(Runner::Gaudi)) && is_on(settings, "VLLM_CONTIGUOUS_PA");
+        Ok(Self {
+            max_num_seqs: given("max_num_seqs", engine.max_num_seqs)?
+                .unwrap_or(DEFAULT_MAX_NUM_SEQS),
+            token_budget: token_budget.unwrap_or(DEFAULT_TOKEN_BUDGET.max(whole_prompt)),
+            max_model_len,
+            block_size: given("block_size", engine.block_size)?.unwrap_or(DEFAULT_BLOCK_SIZE),
+            usable_blocks: given("num_blocks", engine.num_blocks)?.map(|blocks| blocks - 1),
+            prefix_caching: engine.prefix_caching.unwrap_or(true) && !contiguous,
+            chunked_prefill,
+            ranks: given("data_parallel_size", engine.data_parallel_size)?.unwrap_or(1),
+        })
+    }
+}
+
+fn positive(name: &str, value: Option<u64>) -> Result<Option<u64>> {
+    match value {
+        Some(value) if !(1..=MAX_SIZE).contains(&value) => {
+            Err(Error::setting(name, format!("must be from 1 to {MAX_SIZE}, not {value}")))
+        }
+        _ => Ok(value),
+    }
+}
+
+/// Reads a switch as vllm-gaudi does.
+fn is_on(settings: &Settings, name: &str) -> bool {
+    let on = ["true", "t", "1", "yes", "y", "on"];
+    settings.env.get(name).is_some_and(|text| on.iter().any(|on| on.eq_ignore_ascii_case(text)))
+}
