@@ -1,6 +1,6 @@
 """Plans, proves and fits the padded shapes (buckets) that LLM runners compile before they serve."""
 
-from padplan import tpu
+from padplan import profile, tpu
 from padplan._native import (
     BudgetError,
     ColdShapeError,
@@ -11,11 +11,16 @@ from padplan._native import (
     LimitError,
     PaddingError,
     PadplanError,
+    PadplanWarning,
     PhasedProfiler,
+    Replay,
     SettingError,
+    Settings,
     Span,
+    Step,
     Timeline,
     UncoverableError,
+    Workload,
     __version__,
     pad_rows,
     pad_tokens,
@@ -32,14 +37,20 @@ __all__ = [
     "LimitError",
     "PaddingError",
     "PadplanError",
+    "PadplanWarning",
     "PhasedProfiler",
+    "Replay",
     "SettingError",
+    "Settings",
     "Span",
+    "Step",
     "Timeline",
     "UncoverableError",
+    "Workload",
     "__version__",
     "pad_rows",
     "pad_tokens",
+    "profile",
     "tpu",
     "with_filler_rows",
 ]

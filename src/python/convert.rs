@@ -1,5 +1,6 @@
 //! Sizes, shapes and documents, from Python and back.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::OnceLock;
 
@@ -7,6 +8,7 @@ use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::errors::{SettingError, from_file};
 use crate::cli::files;
@@ -106,6 +108,23 @@ pub(super) fn document<'py>(
     value: &impl Serialize,
 ) -> PyResult<Bound<'py, PyAny>> {
     Ok(pythonize::pythonize(py, value)?)
+}
+
+/// The argument `name`, which is dicts and lists with the keys of a file.
+pub(super) fn from_document<T: DeserializeOwned>(
+    name: &str,
+    value: &Bound<'_, PyAny>,
+) -> PyResult<T> {
+    pythonize::depythonize(value).map_err(|error| SettingError::new_err(format!("{name}: {error}")))
+}
+
+/// A mapping of variables, whose values may be numbers too.
+pub(super) fn text_map(mapping: &Bound<'_, PyAny>) -> PyResult<BTreeMap<String, String>> {
+    let items = mapping.call_method0("items")?.try_iter()?.map(|item| {
+        let (name, value): (Bound<'_, PyAny>, Bound<'_, PyAny>) = item?.extract()?;
+        Ok((name.to_string(), value.to_string()))
+    });
+    items.collect()
 }
 
 /// Replaces `path` by `value` as JSON.

@@ -3,7 +3,7 @@
 use std::io;
 
 use pyo3::create_exception;
-use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::exceptions::{PyRuntimeError, PyUserWarning, PyValueError};
 use pyo3::prelude::*;
 
 use crate::Error;
@@ -17,6 +17,13 @@ create_exception!(padplan, UncoverableError, PadplanError, "No loadable plan cov
 create_exception!(padplan, BudgetError, PadplanError, "The budget allows too few graphs.");
 create_exception!(padplan, PaddingError, PadplanError, "A batch does not fit a bucket or buffer.");
 create_exception!(padplan, ColdShapeError, PyRuntimeError, "A strict guard met a cold shape.");
+create_exception!(padplan, PadplanWarning, PyUserWarning, "What the command prints as a note.");
+
+/// Gives each note as a warning.
+pub(super) fn warn(py: Python<'_>, notes: impl IntoIterator<Item = String>) -> PyResult<()> {
+    let (warnings, class) = (py.import("warnings")?, py.get_type::<PadplanWarning>());
+    notes.into_iter().try_for_each(|note| warnings.call_method1("warn", (note, &class)).map(drop))
+}
 
 fn exception(error: &Error, message: String) -> PyErr {
     match error {

@@ -5,8 +5,11 @@ mod errors;
 mod ladder;
 mod padding;
 mod phases;
+mod profile;
+mod settings;
 mod timing;
 mod tpu;
+mod workload;
 
 use pyo3::prelude::*;
 
@@ -21,16 +24,19 @@ mod native {
     use super::{
         errors::{
             BudgetError, ColdShapeError, InputError, LimitError, PaddingError, PadplanError,
-            SettingError, UncoverableError,
+            PadplanWarning, SettingError, UncoverableError,
         },
         ladder::Ladder,
         padding::{pad_rows, pad_tokens, with_filler_rows},
         phases::{Composition, PhasedProfiler},
+        profile::{LayerTable, config, layers, merge, variables},
+        settings::Settings,
         timing::{LatencyTracker, Span, Timeline},
         tpu::{
             get_padded_num_reqs_with_upper_limit, get_padded_token_len, get_req_paddings,
             get_token_paddings,
         },
+        workload::{Replay, Step, Workload},
     };
 
     #[pymodule_export]

@@ -1,10 +1,8 @@
 //! Batch composition and the phased profiler.
 
-use std::collections::BTreeMap;
-
 use pyo3::prelude::*;
 
-use super::convert::{document, three_sizes};
+use super::convert::{document, text_map, three_sizes};
 use crate::runtime::{self, Action, ProfilerSettings, Scheduled};
 
 /// The token counts and the phase of a step, from `(computed, scheduled, drafts)` of each request.
@@ -81,15 +79,7 @@ impl PhasedProfiler {
     #[pyo3(signature = (env = None))]
     fn new(py: Python<'_>, env: Option<Bound<'_, PyAny>>) -> PyResult<Self> {
         let env = env.map_or_else(|| py.import("os")?.getattr("environ"), Ok)?;
-        let mut ours = BTreeMap::new();
-        for name in env.try_iter()? {
-            let name = name?.to_string();
-            if name.starts_with("PHASED_PROFILER_") {
-                let value = env.get_item(&name)?.to_string();
-                ours.insert(name, value);
-            }
-        }
-        Ok(Self(runtime::PhasedProfiler::new(ProfilerSettings::from_env(&ours)?)?))
+        Ok(Self(runtime::PhasedProfiler::new(ProfilerSettings::from_env(&text_map(&env)?)?)?))
     }
 
     /// Call this before each step. Gives ("start", name), ("stop", name) or None.

@@ -1,0 +1,173 @@
+//! Workloads and replayed steps.
+
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+
+use super::convert::from_document;
+use super::errors::{from_file, warn};
+use super::settings::Settings;
+use crate::cli::files;
+use crate::workload::{self, Note, Options, Reader, read_trace, write_histogram};
+use crate::{Error, Histogram};
+
+fn read_options(options: Option<&Bound<'_, PyDict>>) -> PyResult<Options> {
+    options.map_or_else(|| Ok(Options::default()), |options| from_document("options", options))
+}
+
+/// The notes as sentences. Those on input that was left out or doubted are warnings too.
+fn report(py: Python<'_>, notes: &[Note], file: Option<&Path>) -> PyResult<Vec<String>> {
+    let place = file.map(|file| format!("{}: ", files::name(file))).unwrap_or_default();
+    let sentence = |note: &Note| format!("{place}{note}");
+    let is_assumption =
+        |note: &Note| matches!(note, Note::Replayed { .. } | Note::Unbounded { .. });
+    warn(py, notes.iter().filter(|note| !is_assumption(note)).map(sentence))?;
+    Ok(notes.iter().map(sentence).collect())
+}
+
+/// How often each shape occurred in step logs, request traces or saved histograms, which add up.
+///
+/// `options` are the command's workload flags, such as `rate` and `input_column`.
+#[pyclass(frozen, module = "padplan")]
+pub(super) struct Workload {
+    pub histogram: Histogram,
+    /// What was assumed or left out in reading.
+    #[pyo3(get)]
+    pub notes: Vec<String>,
+}
+
+#[pymethods]
+impl Workload {
+    #[new]
+    #[pyo3(signature = (*paths, settings = None, **options))]
+    fn new(
+        paths: &Bound<'_, PyTuple>,
+        settings: Option<&Settings>,
+        options: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<Self> {
+        let (py, options) = (paths.py(), read_options(options)?);
+        let settings = settings.map(|settings| settings.0.clone()).unwrap_or_default();
+        let (mut reader, mut notes) = (Reader::new(&settings, &options)?, Vec::new());
+        for path in paths.extract::<Vec<PathBuf>>()? {
+            let found = py.detach(|| files::read(&path, |input| reader.add(input)));
+            notes.extend(report(py, &found.map_err(from_file)?, Some(&path))?);
+            py.check_signals()?;
+        }
+        let (histogram, overall) = py.detach(|| reader.finish())?;
+        notes.extend(report(py, &overall, None)?);
+        Ok(Self { histogram, notes })
+    }
+
+    /// The names of the series, such as "tokens" and "decode".
+    #[getter]
+    fn series(&self) -> Vec<&String> {
+        self.histogram.series.keys().collect()
+    }
+
+    /// How often each shape of a series occurred.
+    fn counts<'py>(&self, py: Python<'py>, series: &str) -> PyResult<Bound<'py, PyDict>> {
+        let found = self.histogram.series.get(series).ok_or_else(|| Error::UnknownPhase {
+            name: series.to_owned(),
+            known: self.histogram.series.keys().cloned().collect(),
+        })?;
+        let counts = PyDict::new(py);
+        // One shape may have been padded in several ways.
+        for same in found.iter().collect::<Vec<_>>().chunk_by(|a, b| a.0.shape == b.0.shape) {
+            let total: u128 = same.iter().map(|(_, counts)| u128::from(counts.total())).sum();
+            counts.set_item(same[0].0.shape, total)?;
+        }
+        Ok(counts)
+    }
+
+    /// Writes a histogram file, which `--workload` reads.
+    pub(super) fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        py.detach(|| files::write(Some(&path), |out| Ok(write_histogram(&self.histogram, out)?)))
+            .map_err(from_file)
+    }
+
+    fn __add__(&self, py: Python<'_>, other: &Self) -> PyResult<Self> {
+        py.detach(|| {
+            let mut histogram = self.histogram.clone();
+            histogram.merge(other.histogram.clone())?;
+            Ok(Self { histogram, notes: [&self.notes[..], &other.notes].concat() })
+        })
+    }
+}
+
+/// The steps that vLLM's scheduler would take on a request trace, one rank after another.
+#[pyclass(module = "padplan")]
+pub(super) struct Replay {
+    replay: workload::Replay,
+    ready: VecDeque<Step>,
+    /// What the replay assumes or leaves out.
+    #[pyo3(get)]
+    notes: Vec<String>,
+}
+
+#[pymethods]
+impl Replay {
+    #[new]
+    #[pyo3(signature = (trace, settings, **options))]
+    fn new(
+        py: Python<'_>,
+        trace: PathBuf,
+        settings: &Settings,
+        options: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<Self> {
+        let options = read_options(options)?;
+        let opened = py.detach(|| {
+            files::read(&trace, |input| {
+                let (requests, notes) = read_trace(input, &options)?;
+                Ok((workload::Replay::new(requests, &settings.0, &options)?, notes))
+            })
+        });
+        let (replay, notes) = opened.map_err(from_file)?;
+        let notes = report(py, &[&notes[..], replay.notes()].concat(), Some(&trace))?;
+        Ok(Self { replay, ready: VecDeque::new(), notes })
+    }
+
+    fn __iter__(this: PyRef<'_, Self>) -> PyRef<'_, Self> {
+        this
+    }
+
+    fn __next__(&mut self) -> PyResult<Option<Step>> {
+        if self.ready.is_empty() {
+            let ranks = self.replay.next_step()?.unwrap_or_default();
+            self.ready.extend(ranks.iter().enumerate().map(|(rank, step)| Step {
+                rank,
+                time_us: step.time_us,
+                tokens: step.tokens,
+                requests: step.requests,
+                prefill_tokens: step.prefill_tokens,
+                decode_requests: step.decode_requests,
+                decode_blocks: step.decode_blocks,
+                prefills: step.prefills.iter().map(|it| (it.query, it.computed)).collect(),
+            }));
+        }
+        Ok(self.ready.pop_front())
+    }
+}
+
+/// What one rank's scheduler chose for one step: a row of the step table.
+#[pyclass(frozen, get_all, module = "padplan")]
+#[derive(Debug)]
+pub(super) struct Step {
+    rank: usize,
+    time_us: u64,
+    tokens: u64,
+    requests: u64,
+    prefill_tokens: u64,
+    decode_requests: u64,
+    decode_blocks: u64,
+    /// (query, computed) of each request that is not decoding.
+    prefills: Vec<(u64, u64)>,
+}
+
+#[pymethods]
+impl Step {
+    fn __repr__(&self) -> String {
+        format!("{self:?}")
+    }
+}
