@@ -7,10 +7,12 @@ mod error;
 pub mod histogram;
 pub mod ladder;
 pub mod limits;
+pub mod plan;
 #[cfg(feature = "formats")]
 pub mod profile;
 #[cfg(feature = "python")]
 mod python;
+mod runner;
 pub mod runtime;
 pub mod settings;
 #[cfg(feature = "formats")]
@@ -21,4 +23,5 @@ pub use bucket::{BucketSet, Extent, Shape};
 pub use error::{Error, Result};
 pub use histogram::Histogram;
 pub use ladder::Ladder;
+pub use plan::Plan;
 pub use settings::{Engine, Runner, Settings};

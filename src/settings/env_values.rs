@@ -2,22 +2,30 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::marker::PhantomData;
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
 
 pub(crate) fn as_text<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<BTreeMap<String, String>, D::Error> {
-    deserializer.deserialize_any(Variables)
+    Ok(once_each(deserializer)?.into_iter().map(|(name, Text(value))| (name, value)).collect())
 }
 
-struct Variables;
+/// A map in which a repeated key is an error, since serde would keep the last value and lose the other.
+pub(crate) fn once_each<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<String, T>, D::Error> {
+    deserializer.deserialize_any(Entries(PhantomData))
+}
 
-impl<'de> Visitor<'de> for Variables {
-    type Value = BTreeMap<String, String>;
+struct Entries<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for Entries<T> {
+    type Value = BTreeMap<String, T>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a map of variable names to values")
+        f.write_str("a map of names to values")
     }
 
     fn visit_unit<E: de::Error>(self) -> Result<Self::Value, E> {
@@ -25,13 +33,13 @@ impl<'de> Visitor<'de> for Variables {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut env = BTreeMap::new();
-        while let Some((name, Text(value))) = map.next_entry::<String, Text>()? {
-            if env.insert(name.clone(), value).is_some() {
+        let mut entries = BTreeMap::new();
+        while let Some((name, value)) = map.next_entry::<String, T>()? {
+            if entries.insert(name.clone(), value).is_some() {
                 return Err(de::Error::custom(format!("{name} is set twice")));
             }
         }
-        Ok(env)
+        Ok(entries)
     }
 }
 

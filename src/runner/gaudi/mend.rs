@@ -1,0 +1,220 @@
+//! Raises, adds and drops edge buckets until a plan is covered and every bucket is warmed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+
+use super::config::Gaudi;
+use super::serve::MERGED_BAND;
+use super::{DECODE, PROMPT_BATCH};
+use crate::{BucketSet, Error, Result, Shape};
+
+/// Sorted block counts, by query in the prompt phase and by batch in the decode phase.
+type Rows = BTreeMap<u64, Vec<u64>>;
+
+fn rows_of(buckets: impl Iterator<Item = (u64, u64)>) -> Rows {
+    let mut rows = Rows::new();
+    for (row, blocks) in buckets {
+        rows.entry(row).or_default().push(blocks);
+    }
+    rows
+}
+
+/// Gives `rows` one at `size` if none reaches `needed`. It takes the ladder below it, so that padding stays as fine.
+fn extend_to(rows: &mut Rows, needed: u64, size: u64) {
+    if rows.keys().next_back().is_none_or(|&top| top < needed) {
+        rows.insert(size, rows.values().next_back().cloned().unwrap_or_default());
+    }
+}
+
+/// Leaves one rung at or above `warm_from`, the only one that warm-up lands on, and makes the top reach `needed`.
+fn top_off(rungs: &mut Vec<u64>, warm_from: u64, needed: u64) {
+    rungs.truncate(rungs.partition_point(|&rung| rung < warm_from) + 1);
+    match rungs.last_mut() {
+        Some(top) if *top >= warm_from.min(needed) => *top = needed.max(*top),
+        _ => rungs.push(needed),
+    }
+}
+
+/// Adds the axis-wise maximum of any two buckets.
+fn close(rows: &mut Rows) {
+    let mut earlier = BTreeSet::new();
+    for rungs in rows.values_mut() {
+        earlier.extend(rungs.iter().copied());
+        *rungs = earlier.range(rungs.first().copied().unwrap_or(0)..).copied().collect();
+    }
+}
+
+impl Gaudi {
+    pub(super) fn mend_prompts(&self, listed: &BucketSet) -> Result<BucketSet> {
+        let usable =
+            listed.iter().filter(|&b| (2..=self.budget).contains(&b.query) && self.keeps_prompt(b));
+        let mut rows =
+            rows_of(usable.clone().filter(|b| b.batch == 1).map(|b| (b.query, b.blocks)));
+        extend_to(&mut rows, self.longest_fresh_query(), self.top_query());
+        if self.merged {
+            self.fill_bands(&mut rows);
+        } else if self.ranks > 1 {
+            self.share_contexts(&mut rows);
+        } else {
+            let mut shortest = 1;
+            for (&query, rungs) in &mut rows {
+                let needed =
+                    if shortest <= self.longest_query() { self.context_for(shortest) } else { 0 };
+                top_off(rungs, self.warmup_context(query), needed);
+                shortest = query + 1;
+            }
+        }
+        let single = rows.iter().flat_map(|(&query, rungs)| {
+            rungs.iter().map(move |&blocks| Shape::new(1, query, blocks))
+        });
+        // Prompts with context go alone, so only a batch without any is ever run.
+        let batched = usable.filter(|b| (2..=self.prompt_batch).contains(&b.batch) && !self.merged);
+        let batched = self
+            .cover_batches(batched.map(|bucket| Shape { blocks: 0, ..bucket }).dedup().collect())?;
+        BucketSet::new(single.chain(batched))
+    }
+
+    /// The query of the last row: the longest that is sent, rounded up to blocks as far as the runner allows.
+    pub(crate) fn top_query(&self) -> u64 {
+        let most = if self.merged {
+            self.budget.min(self.seqs * self.length)
+        } else {
+            self.budget.min(self.length)
+        };
+        self.longest_fresh_query().next_multiple_of(self.block).min(most).max(2)
+    }
+
+    /// The contexts of a merged-prefill row that serves up to `needed` blocks: one to warm each band, one to hold them.
+    pub(crate) fn merged_contexts(&self, query: u64, needed: u64) -> Vec<u64> {
+        let band_ends = (0..=needed.div_ceil(MERGED_BAND))
+            .map(|band| (band * MERGED_BAND).min(self.warmup_context(query)));
+        band_ends.chain((needed > self.warmup_context(query)).then_some(needed)).dedup().collect()
+    }
+
+    fn fill_bands(&self, rows: &mut Rows) {
+        let needed = self.context_for(1);
+        for (&query, rungs) in rows {
+            let warm = rungs
+                .iter()
+                .copied()
+                .filter(|&blocks| blocks <= self.warmup_context(query).min(needed));
+            let bands = warm.chain(self.merged_contexts(query, needed)).sorted_unstable().dedup();
+            *rungs =
+                bands.filter(|&blocks| self.keeps_prompt(Shape::new(1, query, blocks))).collect();
+        }
+    }
+
+    /// On several ranks a long query meets another rank's long context, and warm-up reaches only one such context.
+    /// So contexts stop where the longest query's warm-up does, but not below half way: later rows get the top alone.
+    /// Returns that context and whether a query keeps its ladder.
+    pub(crate) fn shared_context(
+        &self,
+        queries: impl Iterator<Item = u64>,
+    ) -> (u64, impl Fn(u64) -> bool + '_) {
+        let top = self.context_for(1);
+        let keeps_ladder = move |query| 2 * self.warmup_context(query) >= top;
+        let below = queries
+            .filter(|&query| keeps_ladder(query))
+            .map(|query| self.warmup_context(query))
+            .fold(top, u64::min);
+        (below, keeps_ladder)
+    }
+
+    fn share_contexts(&self, rows: &mut Rows) {
+        let (below, keeps_ladder) = self.shared_context(rows.keys().copied());
+        for (&query, rungs) in rows.iter_mut() {
+            rungs.retain(|&blocks| blocks < below && keeps_ladder(query));
+            rungs.push(self.context_for(1));
+        }
+        close(rows);
+    }
+
+    /// Adds a bucket wherever the runner would batch prompts into one that it makes up.
+    fn cover_batches(&self, mut batched: Vec<Shape>) -> Result<Vec<Shape>> {
+        let mut prompts = 2;
+        while prompts <= self.most_prompts() {
+            let holding = batched.iter().filter(|bucket| bucket.batch >= prompts);
+            let covered = holding.map(|bucket| bucket.query).max().unwrap_or(0);
+            let batch = self.made_up(Shape::new(prompts, 1, 0), 0).batch;
+            if let Some(shape) = self
+                .merges_unplanned(prompts, (covered + 1..=self.longest_unplanned(prompts)).rev())
+            {
+                let query = self.batched_query(batch, shape.query);
+                if batch * query > self.budget {
+                    let advice = format!(
+                        "a bucket file cannot hold a prompt of one token; lower {PROMPT_BATCH}"
+                    );
+                    return Err(Error::Uncoverable {
+                        phase: super::PROMPT.to_owned(),
+                        shape: shape.into(),
+                        advice,
+                    });
+                }
+                batched.push(Shape::new(batch, query, 0));
+            }
+            let next_row =
+                batched.iter().map(|bucket| bucket.batch).filter(|&batch| batch >= prompts).min();
+            let Some(full) = next_row else { break };
+            prompts = full + 1;
+        }
+        Ok(batched)
+    }
+
+    /// The query of a bucket for `batch` prompts of `needed` tokens: whole blocks if the budget has room.
+    pub(crate) fn batched_query(&self, batch: u64, needed: u64) -> u64 {
+        let aligned = needed.next_multiple_of(self.block).min(self.top_query());
+        if batch * aligned <= self.budget { aligned } else { needed.max(2) }
+    }
+
+    /// The batch of the last decode row, which must fit the token budget with all its drafts.
+    pub(crate) fn top_batch(&self) -> Result<u64> {
+        let most = self.most_decodes(1).max(1);
+        if most * self.width <= self.budget {
+            return Ok(most);
+        }
+        let requests = self.budget / self.width + 1;
+        let advice = format!(
+            "with its drafts the batch is above the token budget, and warm-up would overrun a buffer; raise \
+             max_num_batched_tokens to {}, or lower max_num_seqs or num_speculative_tokens",
+            most * self.width
+        );
+        Err(Error::Uncoverable {
+            phase: DECODE.to_owned(),
+            shape: Shape::new(requests, 1, requests).into(),
+            advice,
+        })
+    }
+
+    pub(super) fn mend_decodes(&self, listed: &BucketSet) -> Result<BucketSet> {
+        let most = self.top_batch()?;
+        let usable = listed.iter().filter(|bucket| bucket.batch * self.width <= self.budget);
+        let mut rows = rows_of(
+            usable.filter_map(|b| self.kept_decode(b)).dedup().map(|b| (b.batch, b.blocks)),
+        );
+        extend_to(&mut rows, most, most);
+        let last = rows.keys().next_back().copied().unwrap_or(most);
+        let corner = Shape::new(most, 1, self.blocks_for(most));
+        let mut cornered =
+            rows.range(most..).any(|(_, rungs)| rungs.last() >= Some(&corner.blocks));
+        for (&batch, rungs) in &mut rows {
+            if self.contiguous {
+                // Warm-up first asks for two blocks a request, and ranks need one top for all.
+                let needed = self.block_limit().max(2 * if self.ranks > 1 { last } else { batch });
+                rungs.retain(|&blocks| blocks > 0 && (self.ranks == 1 || blocks < self.cache));
+                top_off(rungs, self.cache, needed);
+                continue;
+            }
+            rungs.retain(|&blocks| blocks >= batch);
+            if self.ranks > 1 || (batch >= most && !std::mem::replace(&mut cornered, true)) {
+                top_off(rungs, u64::MAX, self.blocks_for(batch.min(most)).max(batch));
+            }
+        }
+        if self.ranks > 1 {
+            close(&mut rows);
+        }
+        BucketSet::new(rows.iter().flat_map(|(&batch, rungs)| {
+            rungs.iter().map(move |&blocks| Shape::new(batch, 1, blocks))
+        }))
+    }
+}
