@@ -1,8 +1,12 @@
 //! The `padplan` command: arguments, paths and tables.
 
+mod check;
+mod export;
 pub(crate) mod files;
 mod ladder;
+mod lookup;
 mod output;
+mod plan;
 mod profile;
 mod settings;
 mod workload;
@@ -14,6 +18,7 @@ use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 const SUCCESS: u8 = 0;
+const FAULT_FOUND: u8 = 1;
 const BAD_INPUT: u8 = 2;
 
 /// Plans, proves and fits the padded shapes (buckets) that LLM runners compile before they serve.
@@ -33,6 +38,11 @@ enum Command {
         after_help = "Example:\n  padplan ladder linear --min 1 --step 32 --max 100"
     )]
     Ladder(ladder::LadderCommand),
+    Plan(plan::PlanArgs),
+    Lookup(lookup::LookupArgs),
+    Warmup(lookup::WarmupArgs),
+    Check(check::CheckArgs),
+    Export(export::ExportArgs),
     #[command(flatten)]
     Workload(workload::WorkloadCommand),
     /// Read and prepare profiles
@@ -69,6 +79,11 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
 fn dispatch(command: Command) -> Result<u8> {
     match command {
         Command::Ladder(command) => command.run()?,
+        Command::Plan(command) => command.run()?,
+        Command::Lookup(command) => command.run()?,
+        Command::Warmup(command) => command.run()?,
+        Command::Check(command) => return Ok(if command.run()? { SUCCESS } else { FAULT_FOUND }),
+        Command::Export(command) => command.run()?,
         Command::Workload(command) => command.run()?,
         Command::Profile(command) => command.run()?,
         Command::Completions { shell } => {
