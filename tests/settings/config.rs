@@ -50,5 +50,7 @@ fn faults_have_their_line() {
             &[cause, "line 3"],
         );
     }
+    assert_refused(config(&"[".repeat(200_000)), &["nested"]);
+    assert_refused(config("engine:\n\tblock_size: 1"), &["line 2", "tabs"]);
     assert_refused(config("A=1"), &["--env-file"]);
 }

@@ -93,6 +93,13 @@ fn sglang() {
 }
 
 #[test]
+fn carriage_returns_end_lines_and_no_break_spaces_are_spaces() {
+    let clean = text(Runner::Gaudi);
+    let [ours, theirs] = [read(&clean), read(&clean.replace('\n', "\r").replace(' ', "\u{a0}"))];
+    assert_eq!((show(&ours.settings), ours.buckets), (show(&theirs.settings), theirs.buckets));
+}
+
+#[test]
 fn the_last_start_counts() {
     let log = read(&(text(Runner::Gaudi) + &text(Runner::Vllm)));
     assert_eq!(show(&log.settings), show(&read(&text(Runner::Vllm)).settings));

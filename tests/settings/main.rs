@@ -1,6 +1,7 @@
 //! The sources of settings.
 #![cfg(feature = "cli")]
 
+mod command;
 mod config;
 mod flags;
 mod layering;

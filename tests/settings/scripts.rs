@@ -128,6 +128,8 @@ fn values_are_followed_through_the_script() {
             "start() {\n local n=$1\n shift\n vllm serve m --seqs $n \"$@\"\n}\nVAR=4 start 8 --port 1",
             "function start { VAR=4 vllm serve m --seqs 8; }\n\"$@\"",
             "N=8\nf() { local N=1; }\nf\n(N=2)\nN=3 true\nN=4 | cat\nVAR=4 vllm serve m --seqs $N",
+            "f() { N=8; local N=1; }\nf\nVAR=4 vllm serve m --seqs $N",
+            "N=8\nf() { [ -f x ] && return; local N; N=1; }\nf\nVAR=4 vllm serve m --seqs $N",
             "MODE=big\nif [ \"$MODE\" = small ]; then N=1; elif [[ $MODE == big ]]; then N=8; else N=2; fi\nVAR=4 vllm serve m --seqs $N",
             "MODE=b\ncase $MODE in a) N=1;; b|c) N=8;; *) N=2;; esac\nVAR=4 vllm serve m --seqs $N",
             "N=8\nif [ -z \"$TOKEN\" ]; then N=1; exit 1; fi\nVAR=4 vllm serve m --seqs $N",
@@ -180,6 +182,9 @@ fn a_needed_value_in_doubt_names_its_line_and_the_advice_lifts_it() {
         refuses(&long(script), &[], &["line 1", "-e VLLM_PROMPT_BS_BUCKET_MAX=VALUE"]);
         reads(&long(script), &[&long("VAR=4")], &long("VAR=4"));
     }
+    let maybe_local =
+        "A=\nf() { [ -f x ] && local A; A+=' --max-num-seqs 2'; }\nf\nvllm serve m $A";
+    refuses(maybe_local, &[], &["line 2", "condition"]);
     let either = "if [ -f x ]; then F=--enable-prefix-caching; else F=--no-enable-prefix-caching; fi\nvllm serve m \"$F\"";
     refuses(either, &[], &["line 1", "prefix-caching"]);
 }
@@ -245,6 +250,7 @@ fn work_and_nesting_are_bounded() {
         refuses(&opener.repeat(50_000).replace("((", "( ( "), &[], &["line 1", "nested"]);
     }
     refuses(&format!("A=x\n{}", "A=$A$A\n".repeat(60)), &[], &["repeats too much"]);
+    refuses(&"a ".repeat(600_000), &[], &["run.sh", "words in a script"]);
     refuses("A='eval $A'\neval $A", &[], &["nested"]);
     let calls: String = (0..24).map(|n| format!("f{n}() {{ f{0}; f{0}; }}\n", n + 1)).collect();
     refuses(&format!("{calls}f0"), &[], &["repeats too much"]);

@@ -8,8 +8,11 @@ use serde_json::{Value, json};
 use super::doubt::{self, Doubts};
 use super::flags::{self, FLAGS, Flag, Rule};
 use super::repr;
+use crate::limits::at_most;
 use crate::settings::Kind;
 use crate::{Error, Result};
+
+const MAX_FLAGS: u64 = 1000;
 
 /// A word of a command, and its line.
 #[derive(Clone, Debug)]
@@ -62,6 +65,7 @@ impl Arguments {
         let is_value = |word: &&Arg| flags::name_of(&doubt::without_marks(&word.text)).is_none();
         let words = words.iter().flat_map(alternatives).collect_vec();
         let mut words = words.iter().peekable();
+        let mut count = 0;
         while let Some(word) = words.next() {
             let (head, joined) = match word.text.split_once('=') {
                 Some((head, value)) => (head, Some(value)),
@@ -99,6 +103,7 @@ impl Arguments {
                         format!("needs a value (from {})", doubts.place(word.line)),
                     )
                 })?;
+            count = at_most("engine flags of one server", count + 1, MAX_FLAGS)?;
             let place = Place { doubts, line: word.line, audience };
             arguments.put(&name, &(value + &marks).into(), &place)?;
         }

@@ -2,11 +2,16 @@
 
 use serde_json::{Map, Value};
 
+use crate::limits::MAX_SETTINGS_BYTES;
+
 const MAX_DEPTH: usize = 64;
 
 /// The value at the start of `text`, and what follows it. `Name(a=1)` is read as a map and a tuple as a list;
 /// whatever else is not JSON, such as `<Mode.FULL: 2>`, is text.
 pub(super) fn parse(text: &str) -> Option<(Value, &str)> {
+    if text.len() as u64 > MAX_SETTINGS_BYTES {
+        return None;
+    }
     let mut reader = Reader(text);
     Some((reader.value(0)?, reader.0))
 }

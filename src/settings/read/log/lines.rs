@@ -76,6 +76,7 @@ static ANY_LINE: LazyLock<Regex> =
     LazyLock::new(|| regex(&LINES.iter().map(|line| line.0).join("|")));
 static EACH_LINE: LazyLock<Vec<Regex>> =
     LazyLock::new(|| LINES.iter().map(|line| regex(line.0)).collect());
+static NO_BREAK_SPACE: LazyLock<Regex> = LazyLock::new(|| regex(r"\xc2\xa0"));
 static COLOUR: LazyLock<Regex> = LazyLock::new(|| regex(r"\x1b\[[0-9;]*[A-Za-z]"));
 
 impl Line<'_> {
@@ -90,9 +91,18 @@ impl Line<'_> {
 }
 
 impl Start {
+    /// Progress bars end their lines with a carriage return alone.
     pub(super) fn read_line(&mut self, file: &str, number: u64, bytes: &[u8]) -> Result<()> {
-        let plain = memchr::memchr(0x1b, bytes).map(|_| COLOUR.replace_all(bytes, b""));
+        let plain = memchr::memchr2(0x1b, 0xc2, bytes).map(|_| {
+            NO_BREAK_SPACE.replace_all(&COLOUR.replace_all(bytes, b""), b" ").into_owned()
+        });
         let bytes = plain.as_deref().unwrap_or(bytes);
+        let ends = memchr::memchr_iter(b'\r', bytes).map(|at| at + 1).chain([bytes.len()]);
+        let mut parts = [0].into_iter().chain(ends).tuple_windows();
+        parts.try_for_each(|(start, end)| self.read_part(file, number, &bytes[start..end]))
+    }
+
+    fn read_part(&mut self, file: &str, number: u64, bytes: &[u8]) -> Result<()> {
         let Some(found) = ANY_LINE.find(bytes) else {
             self.tpu.continue_backbone(bytes);
             return Ok(());
@@ -144,7 +154,7 @@ impl Start {
             *self = Self::default();
         }
         let Some((Value::Object(arguments), _)) = repr::parse(line.rest) else {
-            self.unreadable(line, "the server's arguments are cut short");
+            self.unreadable(line, "the server's arguments cannot be read");
             return Ok(());
         };
         self.arguments = Default::default();

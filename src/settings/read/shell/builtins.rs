@@ -175,6 +175,14 @@ impl Shell {
         }
         for word in words {
             let mut names = Vec::new();
+            let bare = word.bare().filter(|name| is_name(name));
+            let local = bare.or(target(word).map(|(name, _)| name)).filter(|_| is_local);
+            if let Some(name) = local
+                && self.make_local(state, name)?
+                && bare.is_some()
+            {
+                self.assign(state, name, Value::Unset, word.line)?;
+            }
             if let Some((name, appends)) = target(word) {
                 self.assignment(word, name, appends, state)?;
                 names.push(name.to_owned());
@@ -190,13 +198,8 @@ impl Shell {
                     names.extend(arg.text.split('=').next().map(str::to_owned));
                 }
             }
-            for name in names {
-                if exports {
-                    self.export(state, &name)?;
-                }
-                if let Some(frame) = self.frames.last_mut().filter(|_| is_local) {
-                    frame.locals.push(name);
-                }
+            if exports {
+                names.iter().try_for_each(|name| self.export(state, name))?;
             }
         }
         Ok(())
@@ -270,19 +273,15 @@ impl Shell {
     }
 
     fn leave(&mut self, command: &str, state: State) -> Result<Outcome> {
-        let earlier = match (command, self.frames.last_mut(), self.loops.last_mut()) {
-            ("return", Some(frame), _) => frame.returned.take(),
-            ("break" | "continue", _, Some(left)) => left.take(),
-            _ => {
-                self.at_exit = Some(state);
-                return Ok(Outcome::default());
-            }
-        };
-        let joined = self.join(earlier, Some(state), self.line)?;
-        match (command, self.frames.last_mut(), self.loops.last_mut()) {
-            ("return", Some(frame), _) => frame.returned = joined,
-            (_, _, Some(left)) => *left = joined,
-            _ => {}
+        if command == "return" && !self.frames.is_empty() {
+            self.return_with(state)?;
+        } else if let Some(earlier) =
+            self.loops.pop_if(|_| ["break", "continue"].contains(&command))
+        {
+            let joined = self.join(earlier, Some(state), self.line)?;
+            self.loops.push(joined);
+        } else {
+            self.at_exit = Some(state);
         }
         Ok(Outcome::default())
     }
@@ -302,12 +301,7 @@ impl Shell {
     fn set(&mut self, args: &[Arg], state: &mut State) -> Result<()> {
         for (index, arg) in args.iter().enumerate() {
             match arg.text.as_str() {
-                "--" => {
-                    let value = Value::Array(
-                        args[index + 1..].iter().map(|arg| arg.text.clone()).collect(),
-                    );
-                    return self.assign(state, "@", value, arg.line);
-                }
+                "--" => return self.set_arguments(state, &args[index + 1..]),
                 "allexport" => self.exports_all = true,
                 options if options.starts_with(['-', '+']) && options.contains('a') => {
                     self.exports_all = options.starts_with('-');

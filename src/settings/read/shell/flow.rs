@@ -3,19 +3,10 @@
 use std::rc::Rc;
 
 use super::Shell;
-use super::state::{Binding, Outcome, State, Value};
+use super::state::{Outcome, State, Value};
 use super::syntax::{Node, Part, Word, is_name, is_name_character};
 use crate::Result;
-use crate::settings::read::arguments::Arg;
 use crate::settings::read::doubt::{Cause, cast_on, is_certain};
-
-/// A function that is being followed.
-#[derive(Default)]
-pub(super) struct Frame {
-    name: String,
-    pub locals: Vec<String>,
-    pub returned: Option<State>,
-}
 
 impl Shell {
     pub(super) fn run(&mut self, node: &Node, state: State) -> Result<Outcome> {
@@ -165,50 +156,6 @@ impl Shell {
             state = self.join(state, turn, line)?;
         }
         Ok(Outcome { success: state.clone(), failure: state })
-    }
-
-    /// Follows a function. Without `args`, its arguments are unknown.
-    pub(super) fn call(
-        &mut self,
-        name: &str,
-        args: Option<&[Arg]>,
-        before: State,
-    ) -> Result<Outcome> {
-        let is_recursive = self.frames.iter().any(|frame| frame.name == name);
-        let Some(body) = self.functions.get(name).cloned().filter(|_| !is_recursive) else {
-            return Ok(Outcome::new(before, None));
-        };
-        self.called.insert(name.to_owned());
-        let (line, mut state) = (self.line, Rc::clone(&before));
-        if let Some(args) = args {
-            let value = Value::Array(args.iter().map(|arg| arg.text.clone()).collect());
-            self.bind(&mut state, "@", Binding { value, is_exported: false, line })?;
-        }
-        self.frames.push(Frame { name: name.to_owned(), ..Frame::default() });
-        let outcome = self.run(&body, state);
-        let Frame { locals, returned, .. } = self.frames.pop().unwrap_or_default();
-        let after = self.settle(outcome?, line)?;
-        let Some(mut after) = self.join(after, returned, line)? else {
-            return Ok(Outcome::default());
-        };
-        self.restore(&mut after, &before, locals.iter().map(String::as_str).chain(["@"]))?;
-        Ok(Outcome::new(after, None))
-    }
-
-    pub(super) fn restore<'a>(
-        &mut self,
-        state: &mut State,
-        before: &State,
-        names: impl Iterator<Item = &'a str>,
-    ) -> Result<()> {
-        self.spend(state.len() * super::STEP, self.line)?;
-        for name in names {
-            match before.get(name) {
-                Some(binding) => Rc::make_mut(state).insert(name.to_owned(), Rc::clone(binding)),
-                None => Rc::make_mut(state).remove(name),
-            };
-        }
-        Ok(())
     }
 }
 

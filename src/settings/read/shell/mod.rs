@@ -6,6 +6,7 @@
 mod builtins;
 mod expand;
 mod flow;
+mod functions;
 mod parse;
 mod programs;
 mod servers;
@@ -61,7 +62,9 @@ pub(super) fn read(
         Shell { given: bindings(&mut given.iter()), doubts: Doubts::new(file), ..Shell::default() };
     let state = bindings(&mut known.iter().chain(given));
     let end = shell.follow_file(text, state).map_err(|error| match error {
-        Error::Input { line: Some(_), .. } => Error::input(format!("{file}: {error}")),
+        Error::Input { line: Some(_), .. } | Error::TooLarge { .. } => {
+            Error::input(format!("{file}: {error}"))
+        }
         other => other,
     })?;
     let literal = end.iter().filter(|(_, binding)| doubt::is_certain(binding.value.first()));
@@ -82,7 +85,7 @@ struct Shell {
     doubts: Doubts,
     functions: BTreeMap<String, Rc<syntax::Node>>,
     called: BTreeSet<String>,
-    frames: Vec<flow::Frame>,
+    frames: Vec<functions::Frame>,
     /// For each loop being followed, the state at its `break` and `continue`.
     loops: Vec<Option<State>>,
     /// Here-documents that the script wrote, by file name.

@@ -6,15 +6,17 @@ use std::rc::Rc;
 use super::MAX_DEPTH;
 use super::syntax::{Command, Form, Node, Part, Word};
 use super::words::{Context, ends_a_word, is_blank};
+use crate::limits::at_most;
 use crate::{Error, Result};
 
+const MAX_PIECES: u64 = 500_000;
 const CLOSERS: [&str; 8] = ["then", "elif", "else", "fi", "do", "done", "esac", "}"];
 const REDIRECTIONS: [&str; 12] =
     ["<<<", "<<-", "<<", "&>>", "&>", ">>", ">&", "<&", ">|", "<>", ">", "<"];
 
 /// Parses `text`, which starts on `line` and lies `depth` levels inside other scripts.
 pub(super) fn parse(text: &str, line: u64, depth: usize) -> Result<Node> {
-    let mut parser = Parser { rest: text, line, depth, documents: Vec::new() };
+    let mut parser = Parser { rest: text, line, depth, pieces: 0, documents: Vec::new() };
     let script = parser.list()?;
     if parser.rest.is_empty() { Ok(script) } else { Err(parser.unexpected()) }
 }
@@ -30,6 +32,8 @@ pub(super) struct Parser<'a> {
     pub rest: &'a str,
     pub line: u64,
     depth: usize,
+    /// Words, commands and expansions so far.
+    pieces: u64,
     documents: Vec<Document>,
 }
 
@@ -77,10 +81,16 @@ impl<'a> Parser<'a> {
         if self.depth >= MAX_DEPTH {
             return Err(super::too_deep(self.line));
         }
+        self.count_piece()?;
         self.depth += 1;
         let result = inner(self);
         self.depth -= 1;
         result
+    }
+
+    pub fn count_piece(&mut self) -> Result<()> {
+        self.pieces += 1;
+        at_most("words in a script", self.pieces, MAX_PIECES).map(drop)
     }
 
     pub fn unclosed(close: &str, line: u64) -> Error {
@@ -128,11 +138,11 @@ impl<'a> Parser<'a> {
             return Err(Self::unclosed(&document.end, body.line - 1));
         }
         self.advance(self.rest.find('\n').map_or(self.rest.len(), |end| end + 1));
-        let mut inner =
-            Parser { rest: text, line: body.line, depth: self.depth, documents: Vec::new() };
+        let mut inner = Parser { rest: text, line: body.line, documents: Vec::new(), ..*self };
         if document.is_literal || inner.characters(&mut body, Context::HereDocument).is_err() {
             body.parts = vec![Part::Text { text: text.to_owned(), quoted: true }];
         }
+        self.pieces = inner.pieces;
         document.body.get_or_init(|| body);
         Ok(())
     }

@@ -158,8 +158,7 @@ impl Shell {
 
     /// Follows `script` in a new shell. The first of `args` is its `$0`.
     fn run_shell(&mut self, script: &Arg, args: &[Arg], mut state: State) -> Result<()> {
-        let value = Value::Array(args.iter().skip(1).map(|arg| arg.text.clone()).collect());
-        self.bind(&mut state, "@", Binding { value, is_exported: false, line: script.line })?;
+        self.set_arguments(&mut state, args.get(1..).unwrap_or_default())?;
         self.run_text(script, state).map(drop)
     }
 

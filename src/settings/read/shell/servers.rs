@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::Shell;
 use super::state::{State, Value};
+use super::syntax::is_name;
 use crate::Result;
 use crate::settings::read::arguments::{Arg, Arguments, Audience, switch};
 use crate::settings::read::doubt::{Cause, is_certain, without_marks};
@@ -61,7 +62,7 @@ impl Shell {
         let mut launch = Launch { source: self.doubts.place(line), ..Launch::default() };
         for (name, binding) in state.iter().filter(|(name, _)| !self.given.contains_key(*name)) {
             let (text, source) = (binding.value.first(), self.doubts.place(binding.line));
-            if binding.line == 0 {
+            if binding.line == 0 || !is_name(name) {
                 continue;
             } else if !is_bucket_variable(name) {
                 let is_near_miss = name.starts_with("VLLM_") && name.contains("BUCKET");

@@ -110,7 +110,12 @@ impl Shell {
     }
 
     /// The words that both values start with, and then the other words of each, in doubt.
-    fn either(&mut self, name: &str, a: &Binding, b: Option<&Binding>) -> Result<Rc<Binding>> {
+    pub(super) fn either(
+        &mut self,
+        name: &str,
+        a: &Binding,
+        b: Option<&Binding>,
+    ) -> Result<Rc<Binding>> {
         let line = a.line.max(b.map_or(0, |b| b.line));
         let values = [&a.value, b.map_or(&Value::Unset, |b| &b.value)];
         self.spend(values.iter().map(|value| value.bytes() * 16).sum(), line)?;

@@ -29,6 +29,7 @@ pub(super) fn ends_a_word(c: char) -> bool {
 impl Parser<'_> {
     /// The next word, which has no parts if none stands here.
     pub(super) fn word(&mut self) -> Result<Word> {
+        self.count_piece()?;
         let mut word = Word { parts: Vec::new(), line: self.line };
         self.characters(&mut word, Context::Word)?;
         if word.bare().is_some_and(|text| text.ends_with('=')) && self.eat("(") {
