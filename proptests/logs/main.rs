@@ -1,1 +1,7 @@
-//! Properties of logs.
+//! Properties of the workload readers and of replay.
+
+mod model;
+mod readers;
+mod replay;
+#[path = "../../tests/support/mod.rs"]
+mod support;

@@ -1,5 +1,6 @@
 //! `padplan replay` and `padplan histogram`, and the workload flags of other commands.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -9,11 +10,10 @@ use clap::{Args, Subcommand};
 use super::files;
 use super::output::{self, Format, OutputArgs};
 use super::settings::SettingsArgs;
-use crate::histogram::Series;
 use crate::workload::{
     Note, Options, Reader, Replay, TimeUnit, read_trace, write_histogram, write_steps,
 };
-use crate::{Histogram, Settings};
+use crate::{Extent, Histogram, Settings, Shape};
 
 /// Deeper than this, a folder is taken to link to itself.
 const FOLDER_DEPTH: usize = 16;
@@ -245,28 +245,38 @@ fn name_starts(path: &Path, start: &str) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(start.as_bytes()))
 }
 
+/// One line for each axis of each series.
 fn summary(histogram: &Histogram) -> String {
-    let row = |(name, series): (&String, &Series)| {
-        let total: u128 = series.values().map(|counts| u128::from(counts.total())).sum();
-        let at_percent = |percent: u128| {
-            let mut running = 0;
-            let reached = series.iter().find(|(_, counts)| {
-                running += u128::from(counts.total());
-                running * 100 >= total * percent
+    let mut rows = Vec::new();
+    for (name, series) in &histogram.series {
+        let mut axes: BTreeMap<&str, BTreeMap<u64, u128>> = BTreeMap::new();
+        for (seen, counts) in series {
+            let mut add = |axis, size| {
+                *axes.entry(axis).or_default().entry(size).or_default() +=
+                    u128::from(counts.total());
+            };
+            match seen.shape {
+                Extent::Size(size) => add("", size),
+                Extent::Shape(Shape { batch, query, blocks }) => {
+                    add(" batch", batch);
+                    add(" query", query);
+                    add(" blocks", blocks);
+                }
+            }
+        }
+        for (axis, sizes) in axes {
+            let total: u128 = sizes.values().sum();
+            let [least, median, high, most] = [0, 50, 99, 100].map(|percent| {
+                let mut running = 0;
+                let reached = sizes.iter().find(|&(_, count)| {
+                    running += count;
+                    running * 100 >= total * percent
+                });
+                reached.map(|(size, _)| size.to_string()).unwrap_or_default()
             });
-            reached.map(|(seen, _)| seen.shape.to_string()).unwrap_or_default()
-        };
-        let name = name.escape_debug().to_string();
-        [
-            name,
-            total.to_string(),
-            series.len().to_string(),
-            at_percent(0),
-            at_percent(50),
-            at_percent(99),
-            at_percent(100),
-        ]
-    };
-    let header = ["series", "count", "distinct", "smallest", "median", "99%", "largest"];
-    output::table(header, histogram.series.iter().map(row))
+            let name = format!("{}{axis}", name.escape_debug());
+            rows.push([name, total.to_string(), least, median, high, most]);
+        }
+    }
+    output::table(["series", "count", "min", "median", "p99", "max"], rows)
 }

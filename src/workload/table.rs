@@ -149,7 +149,7 @@ impl<R: Read> Table<R> {
             }
             let line = self.lines.number();
             let usual = self.lines.text().first().is_some_and(u8::is_ascii_digit);
-            if !usual && self.lines.text().trim_ascii_start().starts_with(b"#") {
+            if !usual && is_remark(self.lines.text(), self.header.delimiter) {
                 continue;
             }
             if !self.cells.split(self.lines.text(), self.header.delimiter) {
@@ -200,6 +200,15 @@ impl<R: Read> Table<R> {
             }
         }
         Ok(())
+    }
+}
+
+/// Whether a line is a comment or a Markdown fence, and not a row that starts with a cell such as `#N/A`.
+fn is_remark(line: &[u8], delimiter: u8) -> bool {
+    match line.trim_ascii_start() {
+        [b'#', b' ', ..] | [b'`', b'`', b'`', ..] => true,
+        [b'#', rest @ ..] => !rest.contains(&delimiter),
+        _ => false,
     }
 }
 
@@ -313,6 +322,18 @@ impl<'a> Row<'a> {
     #[cold]
     pub(crate) fn error(&self, problem: impl Into<String>) -> Error {
         Error::at_line(self.line, problem)
+    }
+
+    /// Whether this row has a cell for each column, and a number among them.
+    pub(super) fn is_plausible(&self) -> bool {
+        self.cells.len() >= self.header.names.len()
+            && (0..self.cells.len()).any(|index| self.float(Column(index)).is_ok())
+    }
+
+    /// Whether the text ends where this cell would start.
+    #[inline]
+    pub(super) fn is_unwritten(&self, column: Column) -> bool {
+        self.ends_text(column) && self.bytes(column).is_empty()
     }
 
     /// Whether the text ends before this row's last cell starts.

@@ -3,6 +3,7 @@
 use std::io::Read;
 
 use itertools::Itertools;
+use serde::de::IgnoredAny;
 
 use super::json::{self, Layout};
 use super::requests::{self, Form};
@@ -10,7 +11,7 @@ use super::{saved, step_table, tpu};
 use crate::workload::Options;
 use crate::workload::lines::Lines;
 use crate::workload::number::digits;
-use crate::workload::table::{HEADER_LINES, Header};
+use crate::workload::table::{HEADER_LINES, Header, Table};
 use crate::{Error, Result, Runner};
 
 const HEAD_BYTES: usize = 256 << 10;
@@ -56,11 +57,7 @@ pub(super) fn format(lines: &mut Lines<impl Read>, options: &Options) -> Result<
         Some(header) => Format::Steps(header),
         // A profile that was opened and never written to.
         None if matches!(head.trim_ascii(), b"[" | b"[]") => Format::Events,
-        None => {
-            let keys = first_object.map(|(_, line, text)| json::keys(text, line));
-            let keys = keys.filter(|keys| !keys.has(&["log", "message", "msg"]));
-            Format::Log { otherwise: diagnose(head, keys, options) }
-        }
+        None => Format::Log { otherwise: diagnose(head, first_object, options) },
     })
 }
 
@@ -106,30 +103,45 @@ fn json_format(
     }))
 }
 
-/// What is wrong with a file that is not a log either.
-fn diagnose(head: &[u8], keys: Option<Header>, options: &Options) -> Option<Error> {
+/// What is wrong with a file that is not a log either, if it looks meant as a table or as JSON.
+fn diagnose(head: &[u8], object: Option<(Layout, u64, &[u8])>, options: &Options) -> Option<Error> {
     if head.iter().take(512).any(|&byte| byte == 0) {
         return Some(Error::input(
             "this is not text: unpack or export it (only gzip is unpacked), \
              and save UTF-16 with a byte-order mark",
         ));
     }
-    let is_label = |name: &String| name.len() < 40 && name.split(' ').count() <= 4;
-    let table = || {
-        Header::search(head, |header| {
-            let names = header.names();
-            let is_row = names.iter().filter(|name| !name.is_empty()).count() > 1;
-            names.iter().all(is_label) && (is_row || requests::has_input(header, options))
-        })
+    let header = match object.filter(|_| matches!(head.trim_ascii_start(), [b'{' | b'[', ..])) {
+        Some((_, line, text)) => {
+            let first = serde_json::Deserializer::from_slice(text).into_iter::<IgnoredAny>().next();
+            if let Some(Err(fault)) = first.filter(|_| head.len() < HEAD_BYTES) {
+                return Some(json::at_line(json::invalid(&fault), line - 1 + fault.line() as u64));
+            }
+            Some(json::keys(text, line)).filter(|keys| !keys.has(&["log", "message", "msg"]))?
+        }
+        None => unknown_table(head)?,
     };
-    let header = keys.filter(|keys| !keys.names().is_empty()).or_else(table)?;
     if header.names().iter().any(|name| digits(name.as_bytes()).is_some()) {
         return Some(Error::at_line(
             header.line,
             "the table has no header; add one such as size,count or time_s,input_tokens,output_tokens",
         ));
     }
+    if header.has(&["size", "count"]) {
+        return header.require(&["size"]).and(header.require(&["count"])).err();
+    }
     requests::lengths(&header, options).err()
+}
+
+/// The first line of short names, if a row of numbers follows it.
+fn unknown_table(head: &[u8]) -> Option<Header> {
+    let header = Header::search(head, |header| {
+        let names = header.names().iter().filter(|name| !name.is_empty());
+        (names.clone().count() > 1 || header.has(&["size"]))
+            && names.clone().all(|name| name.len() < 40 && !name.contains([':', '#']))
+    })?;
+    let mut table = Table::under(header.clone(), Lines::new(head)).ok()?;
+    table.next_row().ok()??.is_plausible().then_some(header)
 }
 
 pub(super) fn no_steps(runner: Option<Runner>) -> Error {

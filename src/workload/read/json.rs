@@ -52,8 +52,8 @@ impl<'a> Fields<'a> {
         }
     }
 
-    pub(super) fn header(&self, line: u64) -> Header {
-        Header::of_keys(self.0.iter().map(|(key, _)| key.to_string()).collect(), line)
+    pub(super) fn keys(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|(key, _)| key.to_string())
     }
 
     /// The value of `key`, without its quotes. `null` is no value.
@@ -108,7 +108,7 @@ impl<'a> Visitor<'a> for &mut Fields<'a> {
 pub(super) fn keys(text: &[u8], line: u64) -> Header {
     let mut fields = Fields::parse(text).0;
     fields.flatten();
-    fields.header(line)
+    Header::of_keys(fields.keys().collect(), line)
 }
 
 /// Hands each record to `read`, gives its errors their place, and notes a last record that is cut off.
@@ -122,17 +122,17 @@ pub(super) fn for_each_record(
         return for_each_element(Events::new(lines), notes, read);
     };
     let mut spread = Vec::new();
-    let mut cut_off: Option<(u64, String)> = None;
+    let mut cut_off: Option<(u64, Error)> = None;
     while lines.advance()? {
         let line = lines.number();
         // A byte-order mark is left inside where two files were joined.
         let text = lines.text().strip_prefix("\u{feff}".as_bytes()).unwrap_or(lines.text());
         let text = text.trim_ascii();
-        if line < first || matches!(text, [] | [b'#', ..] | [b'/', b'/', ..] | [0x1a]) {
+        if line < first || matches!(text, [] | [b'#' | b'`', ..] | [b'/', b'/', ..] | [0x1a]) {
             continue;
         }
-        if let Some((line, cause)) = cut_off {
-            return Err(Error::at_line(line, format!("not valid JSON: {cause}")));
+        if let Some((line, error)) = cut_off {
+            return Err(at_line(error, line));
         }
         let record = if text == b"{" {
             gather(&mut lines, &mut spread)?;
@@ -142,9 +142,11 @@ pub(super) fn for_each_record(
         };
         match Fields::parse(record) {
             (mut fields, Ok(())) => read(&mut fields).map_err(|error| at_line(error, line))?,
-            (_, Err(fault)) if stops_short(&fault, record) => cut_off = Some((line, cause(&fault))),
+            (_, Err(fault)) if stops_short(&fault, record) => {
+                cut_off = Some((line, invalid(&fault)))
+            }
             (_, Err(fault)) => {
-                return Err(Error::at_line(line, format!("not valid JSON: {}", cause(&fault))));
+                return Err(at_line(invalid(&fault), line));
             }
         }
     }
@@ -155,7 +157,7 @@ pub(super) fn for_each_record(
 }
 
 /// Whether the fault is that the text ends too soon. After `1.` or `-` the parser calls that a bad number.
-pub(super) fn stops_short(fault: &serde_json::Error, text: &[u8]) -> bool {
+fn stops_short(fault: &serde_json::Error, text: &[u8]) -> bool {
     let in_number = matches!(text.last(), Some(b'.' | b'-' | b'+' | b'e' | b'E'));
     fault.is_eof() || in_number && fault.column() >= text.len()
 }
@@ -181,7 +183,7 @@ fn for_each_element(
 ) -> Result<()> {
     while let Some(Item::Event(record)) = elements.next_item()? {
         let (mut fields, outcome) = Fields::parse(record);
-        let outcome = outcome.map_err(|fault| Error::input(cause(&fault)));
+        let outcome = outcome.map_err(|fault| invalid(&fault));
         match outcome.and_then(|()| read(&mut fields)) {
             Err(Error::Input { problem, .. }) => return Err(elements.error(problem)),
             other => other?,
@@ -191,6 +193,10 @@ fn for_each_element(
         notes.push(Note::CutOff { line: None });
     }
     Ok(())
+}
+
+pub(super) fn invalid(fault: &serde_json::Error) -> Error {
+    Error::input(format!("not valid JSON: {}", cause(fault)))
 }
 
 /// Puts an error about the input on `line`.
@@ -203,6 +209,7 @@ pub(super) fn at_line(error: Error, line: u64) -> Error {
 
 /// The error of a parser that was given the whole file.
 pub(super) fn file_error(fault: serde_json::Error) -> Error {
+    let syntax = if fault.is_syntax() { "damaged or cut off: " } else { "" };
     match fault.classify() {
         serde_json::error::Category::Io => Error::Io(fault.into()),
         serde_json::error::Category::Eof => Error::at_line(
@@ -211,7 +218,7 @@ pub(super) fn file_error(fault: serde_json::Error) -> Error {
         ),
         _ => Error::at_line(
             fault.line() as u64,
-            format!("{} (column {})", cause(&fault), fault.column()),
+            format!("{syntax}{} (column {})", cause(&fault), fault.column()),
         ),
     }
 }

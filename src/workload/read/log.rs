@@ -5,20 +5,22 @@ use std::io::Read;
 use std::sync::LazyLock;
 
 use itertools::Itertools;
-use regex::bytes::Regex;
+use regex::bytes::{Captures, Regex};
+use serde::Deserialize;
 
-use super::json::{Fields, at_line};
+use super::json::{Fields, at_line, invalid};
 use super::sglang::Batches;
 use super::tpu;
 use crate::histogram::{Builder, Observation, SeriesId};
-use crate::workload::events::cause;
+
+use crate::limits::MAX_SIZE;
 use crate::workload::lines::Lines;
 use crate::workload::number::{Notation, quoted};
 use crate::workload::step::StepCounter;
 use crate::workload::{Counting, Note, Options, Step};
 use crate::{Error, Histogram, Result};
 
-/// The alternatives differ in their first two letters, by which [`Log::line`] tells them apart.
+/// The alternatives differ in their first letter, by which [`Log::line`] tells them apart.
 static MARKER: LazyLock<Regex> = LazyLock::new(|| {
     let markers = [
         r"iteration\(\d+\): ",
@@ -31,8 +33,8 @@ static MARKER: LazyLock<Regex> = LazyLock::new(|| {
     ];
     Regex::new(&format!("(?i-u){}", markers.join("|"))).expect("a fixed pattern")
 });
-static COLOUR: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?-u)\x1b\[[0-9;]*[A-Za-z]").expect("a fixed pattern"));
+static NOISE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?-u)\x1b\[[0-9;]*[A-Za-z]|\xc2\xa0").expect("a fixed pattern"));
 
 struct Log {
     iterations: StepCounter,
@@ -61,11 +63,7 @@ pub(super) fn read(
     };
     let (mut after_record, mut cut_off) = (false, None);
     while lines.advance()? {
-        let text = match memchr::memchr(0x1b, lines.text()) {
-            Some(_) => COLOUR.replace_all(lines.text(), &b""[..]),
-            None => Cow::Borrowed(lines.text()),
-        };
-        match log.line(&text) {
+        match log.line(&plain(lines.text())) {
             Err(Error::Input { .. }) if !lines.terminated() => cut_off = Some(lines.number()),
             Err(error) => return Err(at_line(error, lines.number())),
             Ok(false) if after_record && !lines.terminated() => cut_off = Some(lines.number()),
@@ -78,29 +76,51 @@ pub(super) fn read(
     log.finish(notes)
 }
 
+/// A cleaned line, out of the JSON in which Docker stores it.
+fn plain(line: &[u8]) -> Cow<'_, [u8]> {
+    #[derive(Deserialize)]
+    struct Stored {
+        log: String,
+    }
+
+    if line.starts_with(br#"{"log":"#)
+        && let Ok(Stored { log }) = serde_json::from_slice(line)
+    {
+        return cleaned(log.as_bytes()).into_owned().into();
+    }
+    cleaned(line)
+}
+
+/// A line without colour codes and no-break spaces.
+fn cleaned(line: &[u8]) -> Cow<'_, [u8]> {
+    if memchr::memchr2(0x1b, 0xa0, line).is_none() {
+        return line.into();
+    }
+    NOISE.replace_all(line, |found: &Captures<'_>| if found[0][0] == 0x1b { "" } else { " " })
+}
+
 impl Log {
     /// Counts the record in a line, and tells whether there was one.
     fn line(&mut self, text: &[u8]) -> Result<bool> {
         let Some(marker) = MARKER.find(text) else { return Ok(false) };
         let (before, record) = text.split_at(marker.start());
         let after = &text[marker.end()..];
-        match [record[0].to_ascii_lowercase(), record[1].to_ascii_lowercase()] {
-            [b'i', _] => self.iteration(after)?,
-            [b'p', _] => self.sglang.prefill(record)?,
-            [b'd', _] => self.sglang.decode(record)?,
-            [b'l', _] => {
+        match record[0].to_ascii_lowercase() {
+            b'i' => self.iteration(after)?,
+            b'p' => self.sglang.prefill(record)?,
+            b'd' => self.sglang.decode(record)?,
+            b'l' => {
                 self.sglang.server_args(text);
                 return Ok(false);
             }
-            [b'u', _] => self.tables.advance(std::mem::take(&mut self.table_steps)),
-            [b'|', _] => return self.table_row(before, after),
+            b'u' => self.tables.advance(std::mem::take(&mut self.table_steps)),
+            b'|' => return self.table_row(before, after),
             _ => {
                 let Some(start) = memchr::memrchr(b'{', before) else { return Ok(false) };
                 let end =
                     memchr::memchr(b'}', after).map_or(text.len(), |at| marker.end() + at + 1);
                 let (fields, outcome) = Fields::parse(&text[start..end]);
-                outcome
-                    .map_err(|fault| Error::input(format!("not valid JSON: {}", cause(&fault))))?;
+                outcome.map_err(|fault| invalid(&fault))?;
                 let (step, padded) = tpu::step(&fields)?;
                 self.tpu.count(&step, padded)?;
             }
@@ -124,8 +144,8 @@ impl Log {
         let (decode_requests, decode_tokens) =
             (next("generation requests")?, next("generation tokens")?);
         let (tokens, requests) = (prefill_tokens + decode_tokens, prefills + decode_requests);
-        if tokens.max(requests) > crate::limits::MAX_SIZE {
-            return Err(Error::input("the step is over the limit of 2147483647 tokens"));
+        if tokens.max(requests) > MAX_SIZE {
+            return Err(Error::input(format!("the step is over the limit of {MAX_SIZE} tokens")));
         }
         if tokens == 0 || parts.next().is_some_and(|time| time.ends_with(b"(dummy)")) {
             return Ok(());

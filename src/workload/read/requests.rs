@@ -5,13 +5,14 @@ use std::io::Read;
 use super::json::{Fields, Layout, for_each_record};
 use super::time::Clock;
 use super::{Record, bench, for_each_row};
-use crate::Result;
 use crate::workload::lines::Lines;
 use crate::workload::number::{Fault, Notation, digits};
 use crate::workload::table::{Column, Header, Row, Table, same_name};
 use crate::workload::trace::{MOONCAKE_HASH_TOKENS, hash_tokens, mix};
 use crate::workload::{Note, Options, Request, TimeUnit, Trace};
+use crate::{Error, Result};
 
+const HASH_IDS: &str = "hash_ids";
 const BURSTGPT_INPUT: &str = "request_tokens";
 const MOONCAKE_INPUT: &str = "input_length";
 const INPUT: &[&str] = &[
@@ -65,7 +66,7 @@ pub(super) enum Form {
     Bench,
 }
 
-pub(super) fn has_input(header: &Header, options: &Options) -> bool {
+fn has_input(header: &Header, options: &Options) -> bool {
     header.has(INPUT) || options.input_column.as_deref().is_some_and(|name| header.has(&[name]))
 }
 
@@ -112,7 +113,10 @@ pub(super) fn read(
                     Some(both) => both,
                     None => {
                         fields.flatten();
-                        let header = fields.header(0);
+                        // The first request may be one without ids.
+                        let absent = (!fields.keys().any(|key| same_name(&key, HASH_IDS)))
+                            .then(|| HASH_IDS.to_owned());
+                        let header = Header::of_keys(fields.keys().chain(absent).collect(), 0);
                         reader.insert((TraceReader::new(&header, options)?, header))
                     }
                 };
@@ -206,7 +210,7 @@ impl TraceReader {
             output,
             time,
             date: header.find(&["date"])?.filter(|&date| time.is_some_and(|time| time != date)),
-            hash_ids: header.find(&["hash_ids"])?,
+            hash_ids: header.find(&[HASH_IDS])?,
             has_nested_keys: [name(input), name(output), time_name]
                 .iter()
                 .any(|key| key.contains('.')),
@@ -220,12 +224,11 @@ impl TraceReader {
     }
 
     fn row(&mut self, row: &Row<'_>) -> Result<Record> {
-        let is_unwritten = |cell| row.ends_text(cell) && row.bytes(cell).is_empty();
-        let may_be_cut = is_unwritten(self.input)
-            || is_unwritten(self.output)
+        let may_be_cut = row.is_unwritten(self.input)
+            || row.is_unwritten(self.output)
             || !self.trace.is_empty() && self.time.is_some_and(|time| row.ends_text(time));
         match self.add(row) {
-            Err(crate::Error::Input { .. }) if may_be_cut => Ok(Record::CutOff),
+            Err(Error::Input { .. }) if may_be_cut => Ok(Record::CutOff),
             outcome => outcome.map(|()| Record::Read),
         }
     }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::ser::Formatter;
 
 use super::json::{Fields, file_error};
-use crate::histogram::FORMAT;
+use crate::histogram::{FORMAT, Series};
 use crate::limits::MAX_FILE_BYTES;
 use crate::workload::Wanted;
 use crate::workload::number::digits;
@@ -15,7 +15,8 @@ use crate::{Error, Histogram, Result, text};
 /// Whether `start` opens a histogram file. One of a newer format is an error.
 pub(super) fn is_histogram(start: &[u8]) -> Result<bool> {
     let fields = Fields::parse(start).0;
-    if fields.get("kind") != Some(b"histogram") {
+    let has = |key| fields.keys().any(|own| own == key);
+    if fields.get("kind") != Some(b"histogram") && !(has("format") && has("series")) {
         return Ok(false);
     }
     match fields.get("format").and_then(digits) {
@@ -27,8 +28,7 @@ pub(super) fn is_histogram(start: &[u8]) -> Result<bool> {
 pub(super) fn read(input: impl Read, wanted: Wanted) -> Result<Histogram> {
     let mut histogram: Histogram =
         serde_json::from_str(&text::read_all(input, MAX_FILE_BYTES)?).map_err(file_error)?;
-    let has_sizes =
-        |series: &crate::histogram::Series| series.keys().any(|seen| seen.shape.size().is_some());
+    let has_sizes = |series: &Series| series.keys().any(|seen| seen.shape.size().is_some());
     if wanted == Wanted::Sizes && !histogram.is_empty() {
         histogram.series.retain(|_, series| has_sizes(series));
         (histogram.block_size, histogram.prompt_batching) = (None, None);

@@ -21,6 +21,7 @@ const COLUMNS: [&str; 8] = [
     "decode_blocks",
     "prefills",
 ];
+const SHAPE_COLUMNS: &[&str] = &["decode_requests", "decode_blocks", "prefills"];
 const SIZE: &[&str] = &["size", "batch_size", "tokens", "num_tokens"];
 const COUNT: &[&str] = &["count", "counts", "frequency"];
 
@@ -78,7 +79,7 @@ pub(super) fn read_sizes(mut table: Table<impl Read>, notes: &mut Vec<Note>) -> 
     let mut builder = Builder::new();
     let series = builder.series(Histogram::SIZE);
     for_each_row(&mut table, notes, |row| {
-        if [size, count].iter().any(|&cell| row.ends_text(cell) && row.bytes(cell).is_empty()) {
+        if row.is_unwritten(size) || row.is_unwritten(count) {
             return Ok(Record::CutOff);
         }
         let (size, count) = (row.size(size)?, row.count(count)?);
@@ -133,10 +134,10 @@ impl Columns {
     /// Only the columns that `runner` needs must be there.
     fn of(header: &Header, runner: Option<Runner>) -> Result<Self> {
         let needed: &[&str] = match runner {
-            Some(Runner::Gaudi) => &["decode_requests", "decode_blocks", "prefills"],
+            Some(Runner::Gaudi) => SHAPE_COLUMNS,
             Some(Runner::Tpu | Runner::Vllm) => &["tokens"],
             Some(Runner::Sglang) => &["prefill_tokens", "decode_requests"],
-            _ if header.has(&["decode_blocks"]) => &["decode_requests"],
+            _ if header.has(&["decode_blocks", "prefills"]) => SHAPE_COLUMNS,
             _ => &[],
         };
         needed.iter().try_for_each(|name| header.require(&[name]).map(drop))?;
@@ -151,8 +152,8 @@ impl Columns {
     #[inline]
     fn read(&self, row: &Row<'_>, shapes: bool, step: &mut Step) -> Result<Record> {
         let [tokens, requests, prefill_tokens, decode_requests, decode_blocks] = self.sizes;
-        let is_unwritten = |&cell: &Column| row.ends_text(cell) && row.bytes(cell).is_empty();
-        if !row.terminated && self.sizes.iter().flatten().any(is_unwritten) {
+
+        if !row.terminated && self.sizes.iter().flatten().any(|&cell| row.is_unwritten(cell)) {
             return Ok(Record::CutOff);
         }
         let size = |column: Option<Column>| column.map_or(Ok(0), |column| row.size(column));
