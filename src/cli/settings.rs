@@ -218,3 +218,27 @@ pub(super) fn join_values(args: impl IntoIterator<Item = impl Into<OsString>>) -
     joined.extend(args);
     joined
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn switches_and_lists_leave_a_following_path_alone() {
+        for (line, name, value) in [
+            ("--prefix-caching plan.yaml", "prefix_caching", "true"),
+            ("--prefix_caching false plan.yaml", "prefix_caching", "false"),
+            ("plan.yaml --no-enable-prefix-caching", "no_enable_prefix_caching", "true"),
+            ("--decode-bs 3 6,12 plan.yaml", "decode_bs", "3,6,12"),
+            ("-dp 2 plan.yaml", "data_parallel_size", "2"),
+            ("-cc.compile_sizes=[1] -- plan.yaml", "compilation_config.compile_sizes", "[1]"),
+        ] {
+            let command = SettingsArgs::augment_args(Command::new("padplan").arg(Arg::new("plan")));
+            let matches =
+                command.no_binary_name(true).get_matches_from(join_values(line.split(' ')));
+            assert_eq!(matches.get_one::<String>("plan").unwrap(), "plan.yaml");
+            let flags = EngineFlags::from_arg_matches(&matches).unwrap();
+            assert_eq!(flags.0, [(name.to_owned(), value.to_owned())]);
+        }
+    }
+}

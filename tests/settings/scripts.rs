@@ -65,6 +65,8 @@ fn ways_to_start_a_server() {
             "VAR=4 python3 -m vllm.entrypoints.openai.api_server --model m --seqs 8",
             "VAR=4 vllm serve <model name> --seqs 8",
             "export VAR=4\nvllm serve m --seqs 2 --seqs 8\nexport VAR=9",
+            "export VAR=4\nset -- --seqs 8",
+            "export VAR=4\nset -- --seqs 8\nvllm serve m \"$@\"",
             "ssh host 'VAR=4 vllm serve m --seqs 8'",
             "N=8\nssh host bash <<EOF\nexport VAR=4\nvllm serve m --seqs $N\nEOF",
             "cat > go.sh <<-'END'\n\tN=8\n\tVAR=4 vllm serve m --seqs $N\n\tEND\nchmod +x go.sh\nbash go.sh",

@@ -20,10 +20,9 @@ impl Arguments {
     pub(super) fn apply(&self, settings: &mut Settings) -> Result<()> {
         let runner = settings.chosen_runner().ok();
         let attention_ranks = self.attention_ranks(runner)?;
-        if let Some(given) = self.by_key.get("additional_config") {
-            if given.doubt.is_none() {
-                given.located(feed_from_additional_config(given, settings))?;
-            }
+        let certain = |key| self.by_key.get(key).filter(|given| given.doubt.is_none());
+        if let Some(given) = certain("additional_config") {
+            given.located(feed_from_additional_config(given, settings))?;
         }
         for key in Engine::KEYS.iter().map(|key| key.name).filter(|&key| key != RANKS) {
             let Some(given) = self.by_key.get(key) else { continue };
@@ -32,10 +31,10 @@ impl Arguments {
                 given.located(self.convert(given, attention_ranks, settings))?;
             }
         }
-        if let Some(given) = self.by_key.get(TEXT_ONLY).filter(|given| given.doubt.is_none()) {
-            if given.is_on()? {
-                settings.set("multimodal", "false", &given.source)?;
-            }
+        if let Some(given) = certain(TEXT_ONLY)
+            && given.is_on()?
+        {
+            settings.set("multimodal", "false", &given.source)?;
         }
         match runner {
             Some(Runner::Sglang) => self.apply_attention_layout(attention_ranks, settings),

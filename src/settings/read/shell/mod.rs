@@ -91,7 +91,7 @@ struct Shell {
     /// Here-documents that the script wrote, by file name.
     files: BTreeMap<String, Arg>,
     containers: BTreeMap<String, State>,
-    /// Lines that start with a flag, as an export's do.
+    /// Lines that start with a flag.
     loose_flags: Vec<Arg>,
     /// Variables that a command reads although the script need not name them.
     read_unnamed: BTreeSet<&'static str>,
@@ -121,7 +121,13 @@ impl Shell {
                 self.call(&name, None, Rc::clone(&end))?;
             }
         }
-        let loose = std::mem::take(&mut self.loose_flags);
+        let mut loose = std::mem::take(&mut self.loose_flags);
+        // An export leaves its flags in "$@", for a server that is started elsewhere.
+        if let Some(left) = end.get("@").filter(|_| !self.has_server()) {
+            let arg = |text: &String| Arg { text: text.clone(), line: left.line };
+            let is_flags = left.value.first().starts_with("--");
+            loose.extend(left.value.elements().iter().filter(|_| is_flags).map(arg));
+        }
         if let Some(first) = loose.first() {
             if !self.has_server() {
                 self.found(Server::VllmServe, Certainty::Server, &loose, first.line, &end)?;
