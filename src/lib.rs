@@ -4,6 +4,7 @@ mod bucket;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod error;
+pub mod fit;
 pub mod histogram;
 pub mod ladder;
 pub mod limits;

@@ -3,11 +3,13 @@
 mod check;
 mod export;
 pub(crate) mod files;
+mod fit;
 mod ladder;
 mod lookup;
 mod output;
 mod plan;
 mod profile;
+mod score;
 mod settings;
 mod workload;
 
@@ -43,6 +45,9 @@ enum Command {
     Warmup(lookup::WarmupArgs),
     Check(check::CheckArgs),
     Export(export::ExportArgs),
+    Fit(fit::FitArgs),
+    Score(score::ScoreArgs),
+    Curve(score::CurveArgs),
     #[command(flatten)]
     Workload(workload::WorkloadCommand),
     /// Read and prepare profiles
@@ -84,6 +89,9 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Warmup(command) => command.run()?,
         Command::Check(command) => return Ok(if command.run()? { SUCCESS } else { FAULT_FOUND }),
         Command::Export(command) => command.run()?,
+        Command::Fit(command) => command.run()?,
+        Command::Score(command) => command.run()?,
+        Command::Curve(command) => command.run()?,
         Command::Workload(command) => command.run()?,
         Command::Profile(command) => command.run()?,
         Command::Completions { shell } => {

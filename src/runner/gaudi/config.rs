@@ -174,7 +174,10 @@ fn strategy(env: &BTreeMap<String, String>) -> Result<Strategy> {
         "lin" => Strategy::Linear,
         "pad" => Strategy::PaddingAware,
         other => {
-            return Err(Error::setting(STRATEGY, format!("must be exp, lin or pad, not {other:?}")));
+            return Err(Error::setting(
+                STRATEGY,
+                format!("must be exp, lin or pad, not {other:?}"),
+            ));
         }
     };
     Ok(match env.get(EXPONENTIAL) {
