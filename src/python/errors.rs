@@ -7,7 +7,7 @@ use pyo3::exceptions::{PyRuntimeError, PyUserWarning, PyValueError};
 use pyo3::prelude::*;
 
 use crate::Error;
-use crate::runtime::PadError;
+use crate::runtime::{GuardError, PadError};
 
 create_exception!(padplan, PadplanError, PyValueError, "padplan refused its input.");
 create_exception!(padplan, SettingError, PadplanError, "A setting is missing or cannot work.");
@@ -57,6 +57,15 @@ impl From<Error> for PyErr {
 impl From<PadError> for PyErr {
     fn from(error: PadError) -> Self {
         PaddingError::new_err(error.to_string())
+    }
+}
+
+impl From<GuardError> for PyErr {
+    fn from(error: GuardError) -> Self {
+        match error {
+            GuardError::Cold { .. } => ColdShapeError::new_err(error.to_string()),
+            GuardError::Invalid(error) => error.into(),
+        }
     }
 }
 

@@ -2,9 +2,11 @@
 
 mod convert;
 mod errors;
+mod guard;
 mod ladder;
 mod padding;
 mod phases;
+mod plan;
 mod profile;
 mod settings;
 mod timing;
@@ -26,9 +28,11 @@ mod native {
             BudgetError, ColdShapeError, InputError, LimitError, PaddingError, PadplanError,
             PadplanWarning, SettingError, UncoverableError,
         },
+        guard::{Guard, Recorder, Strict},
         ladder::Ladder,
         padding::{pad_rows, pad_tokens, with_filler_rows},
         phases::{Composition, PhasedProfiler},
+        plan::{Plan, WarmupStep},
         profile::{LayerTable, config, layers, merge, variables},
         settings::Settings,
         timing::{LatencyTracker, Span, Timeline},

@@ -84,6 +84,11 @@ impl Settings {
         &self.0.sources
     }
 
+    /// What the runner does with each setting, and the defaults that it fills in.
+    fn verdicts<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        document(py, &crate::Plan::verdicts(&self.0)?)
+    }
+
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
         Ok(format!("Settings.from_dict({})", self.to_dict(py)?))
     }

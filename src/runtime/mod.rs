@@ -1,13 +1,32 @@
 //! What a runner calls at every step.
+//!
+#![doc = include_str!("../../docs/library.md")]
 
 mod composition;
+mod guard;
 mod padding;
 mod phased;
+mod recorder;
 mod timeline;
 mod timer;
 
 pub use composition::{Composition, PhaseRules, Scheduled, StepPhase};
+pub use guard::{Admitted, Guard, GuardError, Miss, Misses, Mode, StrictScope};
 pub use padding::{PadError, pad_rows, pad_tokens, with_filler_rows};
 pub use phased::{Action, Capture, PhasedProfiler, ProfilerSettings};
+pub use recorder::Recorder;
 pub use timeline::{Span, Timeline, Value};
 pub use timer::Timer;
+
+use crate::{Error, Plan, Result};
+
+impl Plan {
+    /// The position of the phase `name` in [`phases`](Self::phases).
+    #[inline]
+    pub(crate) fn phase_index(&self, name: &str) -> Result<usize> {
+        self.phases().iter().position(|phase| phase.name() == name).ok_or_else(|| {
+            let known = self.phases().iter().map(|phase| phase.name().to_owned()).collect();
+            Error::UnknownPhase { name: name.to_owned(), known }
+        })
+    }
+}
