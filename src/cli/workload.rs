@@ -210,7 +210,7 @@ fn print_notes(notes: &[String]) {
 
 /// The files that `path` stands for, in name order. tpu-inference leaves its statistics in subfolders among other
 /// profiles, and its log of all steps repeats those of the per-step files.
-fn expand(path: &Path) -> Result<Vec<PathBuf>> {
+pub(crate) fn expand(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }

@@ -86,18 +86,22 @@ impl Serialize for Rows<&Series> {
 
 impl<'de> Deserialize<'de> for Rows<Series> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(Rows(Series::new()))
+        deserializer.deserialize_seq(RowList)
     }
 }
 
-impl<'de> Visitor<'de> for Rows<Series> {
-    type Value = Self;
+struct RowList;
+
+impl<'de> Visitor<'de> for RowList {
+    type Value = Rows<Series>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a list of shapes with their counts")
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut rows: A) -> Result<Self, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(self, mut rows: A) -> Result<Self::Value, A::Error> {
+        // A map built at once takes half the memory of one that grows in order.
+        let mut all = Vec::new();
         while let Some(Row { shape, ran_as, earlier, later, unordered }) = rows.next_element()? {
             if largest_axis(shape).max(ran_as.map_or(0, largest_axis)) > MAX_SIZE {
                 return Err(de::Error::custom(format!("a size is over the limit of {MAX_SIZE}")));
@@ -107,11 +111,18 @@ impl<'de> Visitor<'de> for Rows<Series> {
             }
             let counts = Counts { earlier, later, unordered };
             if counts.total() > 0 {
-                self.0.entry(Observation { shape, ran_as }).or_default().absorb(counts);
-                within_limit(self.0.len()).map_err(de::Error::custom)?;
+                within_limit(all.len() + 1).map_err(de::Error::custom)?;
+                all.push((Observation { shape, ran_as }, counts));
             }
         }
-        Ok(self)
+        all.sort_unstable_by_key(|&(seen, _)| seen);
+        all.dedup_by(|(seen, counts), (first, sum)| {
+            if seen == first {
+                sum.absorb(*counts);
+            }
+            seen == first
+        });
+        Ok(Rows(all.into_iter().collect()))
     }
 }
 

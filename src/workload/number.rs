@@ -18,12 +18,14 @@ pub(super) type Fault = &'static str;
 pub(super) struct Notation {
     delimiter: u8,
     decimal_mark: Cell<Option<char>>,
+    /// A number that could have had a fraction was written without one.
+    saw_no_fraction: Cell<bool>,
 }
 
 impl Notation {
     /// For a table with this delimiter, which hints at the locale. JSON is like a table of commas.
     pub(super) fn new(delimiter: u8) -> Self {
-        Self { delimiter, decimal_mark: Cell::new(None) }
+        Self { delimiter, decimal_mark: Cell::new(None), saw_no_fraction: Cell::new(false) }
     }
 
     /// A whole number from 0 to [`MAX_SIZE`].
@@ -53,7 +55,10 @@ impl Notation {
     /// The number times ten to the `power`, without what is then left of its fraction.
     pub(super) fn scaled(&self, text: &[u8], power: i32) -> Result<i128, Fault> {
         match digits(text) {
-            Some(whole) => Ok(i128::from(whole) * 10i128.pow(power as u32)),
+            Some(whole) => {
+                self.saw_no_fraction.set(true);
+                Ok(i128::from(whole) * 10i128.pow(power as u32))
+            }
             None => Ok(scaled(&self.plain(text, false)?, power)?.0),
         }
     }
@@ -62,6 +67,18 @@ impl Notation {
     pub(super) fn float(&self, text: &[u8]) -> Result<f64, Fault> {
         let number = self.plain(text, false)?.parse::<f64>();
         number.ok().filter(|number| number.is_finite()).ok_or(NOT_A_NUMBER)
+    }
+
+    /// Whether the one `mark` in a number such as 1,024 separates thousands, or else starts the fraction.
+    fn separates_thousands(&self, mark: char, whole: bool) -> Result<bool, Fault> {
+        match (mark, self.delimiter, self.decimal_mark.get()) {
+            (',', _, Some('.')) => Ok(true),
+            (',', b',', None) if whole => Ok(true),
+            _ if whole => Err(AMBIGUOUS),
+            ('.', b';', None) if self.saw_no_fraction.get() => Err(AMBIGUOUS),
+            ('.', ..) | (_, b';', _) | (.., Some(_)) => Ok(false),
+            _ => Err(AMBIGUOUS),
+        }
     }
 
     /// The text without thousands separators, and with a point as its decimal mark.
@@ -73,19 +90,23 @@ impl Notation {
         let last_mark = text.rfind(['.', ',']).map(|at| (at, char::from(text.as_bytes()[at])));
         let decimal = match last_mark {
             Some((at, mark)) if text[..at].contains(mark) => None,
-            Some((_, mark)) if is_grouped(text, mark) => match (mark, self.delimiter) {
-                (',', b',') => None,
-                ('.', _) | (',', b';') if !whole => last_mark,
-                _ => return Err(AMBIGUOUS),
-            },
+            Some((_, mark))
+                if is_grouped(text, mark) && self.separates_thousands(mark, whole)? =>
+            {
+                None
+            }
             _ => last_mark,
         };
+        if !whole && last_mark.is_none() {
+            self.saw_no_fraction.set(true);
+        }
         let (integer, fraction) =
             decimal.map_or((text, ""), |(at, _)| (&text[..at], &text[at + 1..]));
-        if let Some((_, mark)) = decimal
-            && self.decimal_mark.replace(Some(mark)).is_some_and(|before| before != mark)
-        {
-            return Err("has another decimal mark than the numbers before it");
+        if let Some((_, last)) = last_mark {
+            let mark = if decimal.is_some() == (last == '.') { '.' } else { ',' };
+            if self.decimal_mark.replace(Some(mark)).is_some_and(|before| before != mark) {
+                return Err("uses points and commas unlike the numbers before it");
+            }
         }
         let is_group_mark = |c: &char| matches!(c, '.' | ',') || GROUP_MARKS.contains(c);
         match (integer.chars().find(is_group_mark), decimal) {

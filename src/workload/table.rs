@@ -356,3 +356,45 @@ impl<'a> Row<'a> {
         !self.is_cut_short() && cells().zip(&self.header.names).all(is_name) || cells().all(is_rule)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn times(text: &str) -> Result<Vec<f64>> {
+        let mut table = Table::open(text.as_bytes(), |header| header.has(&["ms"]))?.unwrap();
+        let (ms, mut times) = (table.header().require(&["ms"])?, Vec::new());
+        while let Some(row) = table.next_row()? {
+            times.push(row.float(ms)?);
+        }
+        Ok(times)
+    }
+
+    #[test]
+    fn a_mark_before_three_digits_is_read_as_the_rest_of_the_file_shows() {
+        for (text, expected) in [
+            ("Costs\ntokens,MS\n1,12\n2,1.250", [12.0, 1.25]),
+            ("tokens;ms\n1;12\n2;1,250", [12.0, 1.25]),
+            ("tokens;ms\n1;12.000\n2;1.250", [12.0, 1.25]),
+            ("tokens,ms\n1,\"0,5\"\n2,\"1,250\"", [0.5, 1.25]),
+            ("tokens,ms\n1,0.5\n2,\"1,250\"", [0.5, 1250.0]),
+            ("tokens;ms\n1;0,5\n2;1.250,5", [0.5, 1250.5]),
+        ] {
+            assert_eq!(times(text).unwrap(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn where_nothing_shows_it_the_number_is_refused() {
+        for (text, message) in [
+            ("tokens,ms\n1,12\n2,\"1,250\"", "line 3: ms \"1,250\" could have"),
+            ("tokens\tms\n2\t1,250", "could have"),
+            ("tokens;ms\n1;900\n2;1.250", "could have"),
+            ("tokens;ms\n1;1.250\n2;1.250.000", "unlike"),
+            ("tokens,ms\n1,nan", "not a number"),
+        ] {
+            let error = times(text).unwrap_err().to_string();
+            assert!(error.contains(message), "{error}");
+        }
+    }
+}

@@ -46,6 +46,13 @@ pub(super) struct Row {
     pub prefixes: Range<u32>,
 }
 
+impl Row {
+    /// Prompt and output together.
+    pub(super) fn length(&self) -> u64 {
+        u64::from(self.input) + u64::from(self.output)
+    }
+}
+
 impl Default for Trace {
     fn default() -> Self {
         Self { rows: Vec::new(), prefixes: Vec::new(), hash_tokens: 1..u64::MAX }

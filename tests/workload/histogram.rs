@@ -60,6 +60,8 @@ fn a_format_1_file_loads_and_is_written_back_unchanged() {
     let mut written = Vec::new();
     write_histogram(&histogram, &mut written).unwrap();
     assert_eq!(String::from_utf8(written).unwrap(), file);
+    let twice = file.replace("[1, 100, 3]", "[2, 412, 0]");
+    assert_eq!(series(&read(twice, "").0, "prompt"), "(2, 412, 0) x10");
     let yaml = serde_yaml::to_string(&histogram).unwrap();
     assert_eq!(serde_yaml::from_str::<Histogram>(&yaml).unwrap(), histogram);
 }

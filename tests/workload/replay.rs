@@ -110,6 +110,11 @@ fn requests_that_can_never_run_are_dropped() {
     let dropped = |why| Note::Dropped { count: 1, of: 3, why };
     assert_eq!(notes[1..], [dropped(Dropped::TooLong(1000)), dropped(Dropped::OverCache(2))]);
     assert_eq!(read(trace, "num_blocks=99").1[1..], [Note::Unbounded { name: "max_model_len" }]);
+    assert_refused(
+        "time_s,isl,osl\n0,9000000,1\n",
+        "block_size=1 num_blocks=99999999",
+        "prefix cache",
+    );
     assert_refused(trace, "num_blocks=1", "no request is left");
     assert_refused("time_s,isl,osl\n0,5,2000000000\n", "", "tokens in a request");
 }

@@ -70,6 +70,11 @@ impl Replay {
         set_arrivals(&mut trace.rows, options)?;
         let dropped = drop_impossible(&mut trace.rows, &limits)?;
 
+        if let Some(blocks) = limits.usable_blocks.filter(|_| limits.prefix_caching) {
+            let tokens: u64 = trace.rows.iter().map(Row::length).sum();
+            within_cache_limit((tokens / limits.block_size).min(blocks * limits.ranks))?;
+        }
+
         let Options { step_us, token_us, .. } = *options;
         let mut notes = vec![Note::Replayed { requests: trace.len() as u64, step_us, token_us }];
         notes.extend(dropped);
@@ -132,11 +137,7 @@ impl Replay {
             busiest = step.tokens.max(busiest);
             cached += scheduler.cache.entries() as u64;
         }
-        at_most(
-            "blocks in the prefix cache (set a smaller num_blocks)",
-            cached,
-            MAX_CACHED_BLOCKS,
-        )?;
+        within_cache_limit(cached)?;
         let duration = self.step_us.saturating_add(self.token_us.saturating_mul(busiest));
         self.clock_us = self.clock_us.checked_add(duration).ok_or_else(|| {
             Error::setting("--step-us", "with --token-us it takes the clock past 500,000 years")
@@ -158,6 +159,10 @@ impl Replay {
         }
         Ok(counter.finish())
     }
+}
+
+fn within_cache_limit(blocks: u64) -> Result<u64> {
+    at_most("blocks in the prefix cache (set a smaller num_blocks)", blocks, MAX_CACHED_BLOCKS)
 }
 
 fn select_rows(trace: &mut Trace, options: &Options) -> Result<()> {
@@ -203,10 +208,10 @@ fn drop_impossible(rows: &mut Vec<Row>, limits: &Limits) -> Result<Vec<Note>> {
         return Err(Error::setting("chunked_prefill", problem));
     }
     let blocks = limits.usable_blocks.unwrap_or(u64::MAX);
-    let length = |row: &Row| u64::from(row.input) + u64::from(row.output);
+
     let (of, mut counts) = (rows.len() as u64, BTreeMap::new());
     rows.retain(|row| {
-        let why = match length(row) {
+        let why = match row.length() {
             _ if row.input == 0 => Dropped::Failed,
             tokens if tokens > longest => Dropped::TooLong(longest),
             // The last token is never computed.
@@ -220,7 +225,7 @@ fn drop_impossible(rows: &mut Vec<Row>, limits: &Limits) -> Result<Vec<Note>> {
     });
     let notes =
         counts.into_iter().map(|(why, count)| Note::Dropped { count, of, why }).collect_vec();
-    let Some(most) = rows.iter().map(length).max() else {
+    let Some(most) = rows.iter().map(Row::length).max() else {
         return Err(Error::input(format!("no request is left: {}", notes.iter().format("; "))));
     };
     at_most("tokens in a request (max_model_len drops longer ones)", most, MAX_REQUEST_TOKENS)?;

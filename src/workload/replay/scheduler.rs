@@ -117,7 +117,7 @@ impl Scheduler {
             return false;
         };
         self.waiting.pop_front();
-        let last = input + u64::from(row.output);
+        let last = row.length();
         self.running.push(Running { known, computed, input, last, quiet_below: 0, lease });
         true
     }
