@@ -13,6 +13,8 @@ pub mod plan;
 pub mod profile;
 #[cfg(feature = "python")]
 mod python;
+#[cfg(feature = "formats")]
+pub mod report;
 mod runner;
 pub mod runtime;
 pub mod settings;

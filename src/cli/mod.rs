@@ -9,6 +9,7 @@ mod lookup;
 mod output;
 mod plan;
 mod profile;
+mod report;
 mod score;
 mod settings;
 mod workload;
@@ -48,6 +49,7 @@ enum Command {
     Fit(fit::FitArgs),
     Score(score::ScoreArgs),
     Curve(score::CurveArgs),
+    Report(report::ReportArgs),
     #[command(flatten)]
     Workload(workload::WorkloadCommand),
     /// Read and prepare profiles
@@ -63,7 +65,8 @@ enum Command {
 
 /// Runs the command with `args`, the program's name first, and returns its exit status.
 pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
-    let parsed = take_negative_numbers(Cli::command()).try_get_matches_from(args);
+    let parsed =
+        take_negative_numbers(Cli::command()).try_get_matches_from(settings::join_values(args));
     let cli = match parsed.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(usage) => {
@@ -92,6 +95,7 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Fit(command) => command.run()?,
         Command::Score(command) => command.run()?,
         Command::Curve(command) => command.run()?,
+        Command::Report(command) => command.run()?,
         Command::Workload(command) => command.run()?,
         Command::Profile(command) => command.run()?,
         Command::Completions { shell } => {

@@ -35,8 +35,9 @@ use serde::Serialize;
 
 use self::demand::{Demand, Need, Part};
 use self::fitter::Fitter;
-use crate::runner::Buckets;
-use crate::{Error, Histogram, Plan, Result, Settings};
+use crate::runner::gaudi::{DECODE, PROMPT};
+use crate::runner::{Buckets, Freedom};
+use crate::{Error, Extent, Histogram, Plan, Result, Settings, Shape};
 
 /// How many graphs a fit may use.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -64,7 +65,7 @@ pub struct Options {
     pub budget: Budget,
     /// The bound on [`Score::blowup`], wherever alignment allows.
     pub max_blowup: f64,
-    /// The share of traffic, from 0 to 1, that is expected to drift to shapes near those seen.
+    /// The share of traffic, from 0 to 1, that is expected to drift to nearby sizes, for each axis that varies.
     pub hedge: f64,
     /// Rungs are multiples of this and of what the runner needs, in place of the rule for hardware tiles.
     pub align: Option<u64>,
@@ -77,7 +78,7 @@ impl Default for Options {
         Self {
             budget: Budget::Stock,
             max_blowup: 4.0,
-            hedge: 0.25,
+            hedge: 0.1,
             align: None,
             cost: Cost::default(),
         }
@@ -172,6 +173,27 @@ pub fn fit(settings: &Settings, workload: Option<&Histogram>, options: &Options)
 /// Fits plans for a range of budgets. [`Options::budget`] plays no part.
 pub fn curve(settings: &Settings, workload: &Histogram, options: &Options) -> Result<Curve> {
     Fitter::with(settings, Some(workload), options, |fitter| fitter.curve())
+}
+
+/// Each phase that a fit chooses, with the shapes that `workload` sends to it and their step counts.
+/// Where the log only bounds a shape, this is the smallest.
+pub fn traffic(plan: &Plan, workload: &Histogram) -> Result<Vec<(String, Vec<(Extent, u64)>)>> {
+    let freedom = plan.model().freedom(plan.listed())?;
+    let demand = Demand::new(plan, &freedom, workload)?;
+    let (names, extent): (Vec<&str>, fn(Shape) -> Extent) = match &freedom {
+        Freedom::Ladders { axes, .. } => {
+            (axes.iter().map(|axis| axis.phase.as_str()).collect(), |shape| shape.blocks.into())
+        }
+        Freedom::Gaudi(_) => (vec![PROMPT, DECODE], Extent::Shape),
+    };
+    let counted = |needs: &[Need]| {
+        needs.iter().map(|need| (extent(need.low), need.steps(Part::All))).collect()
+    };
+    Ok(names
+        .into_iter()
+        .zip(&demand.0)
+        .map(|(name, needs)| (name.to_owned(), counted(needs)))
+        .collect())
 }
 
 /// What one run of an optimiser is for.

@@ -98,7 +98,7 @@ impl<'a> Weights<'a> {
         self.spread.fill(0.0);
     }
 
-    /// The steps of each cell once the share `hedge` has drifted: on both axes `together`, as load moves a batch and
+    /// The steps of each cell once the share `hedge` has drifted for each axis: on both axes `together`, as load moves a batch and
     /// its blocks, or on each by itself. `load` is a cell's cost, or `None` if nothing reaches it.
     /// With no steps at all, every reachable scale counts alike.
     pub fn hedged(
@@ -108,6 +108,7 @@ impl<'a> Weights<'a> {
         load: impl Fn(usize, usize) -> Option<f64>,
     ) -> Vec<f64> {
         self.settle();
+        let hedge = if self.rows.len() > 1 { 1.0 - (1.0 - hedge).powi(2) } else { hedge };
         let grid = || iproduct!(0..self.rows.len(), 0..self.columns.len());
         let loads: Vec<Option<f64>> = grid().map(|(row, column)| load(row, column)).collect();
         let work: f64 =
