@@ -5,7 +5,6 @@ compiles once for each length of that array. Attention looks back over a short w
 the KV cache small.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -65,7 +64,6 @@ def attend(queries: jax.Array, keys_and_values: jax.Array, visible: jax.Array) -
     return jnp.sum(shares[..., None] * values, axis=1).reshape(count, -1)
 
 
-@partial(jax.jit, donate_argnames="cache")
 def forward(
     weights: Weights,
     cache: list[jax.Array],

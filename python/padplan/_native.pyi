@@ -6,6 +6,7 @@ from typing_extensions import Self
 
 _Path: TypeAlias = str | PathLike[str]
 _Shape: TypeAlias = tuple[int, int, int]
+_Traffic: TypeAlias = Workload | _Path | Sequence[_Path]
 _Row = TypeVar("_Row")
 # NumPy's stubs declare the buffer protocol only from Python 3.12.
 _Buffer: TypeAlias = Any
@@ -192,6 +193,7 @@ class Plan:
     def with_settings(self, settings: Settings) -> Plan: ...
     def mended(self) -> Plan: ...
     def changes_from(self, old: Plan) -> list[dict[str, Any]]: ...
+    def peaks_above(self, stock: Plan) -> list[WarmupStep]: ...
     def export(self, runner_path: _Path = ...) -> dict[str, Any]: ...
     def __eq__(self, other: object, /) -> bool: ...
 
@@ -228,9 +230,7 @@ class Recorder:
 
 @final
 class Workload:
-    def __new__(
-        cls, *paths: _Path, settings: Settings | None = None, **options: object
-    ) -> Self: ...
+    def __new__(cls, *paths: _Path, settings: Settings, **options: object) -> Self: ...
     @property
     def notes(self) -> list[str]: ...
     @property
@@ -266,6 +266,47 @@ class Replay:
     def notes(self) -> list[str]: ...
     def __iter__(self) -> Self: ...
     def __next__(self) -> Step: ...
+
+@final
+class Cost:
+    def __new__(
+        cls,
+        table: _Path | dict[int, float] | None = None,
+        *,
+        prompt_context: float = ...,
+        decode_context: float = ...,
+    ) -> Self: ...
+
+@final
+class Fit:
+    @property
+    def plan(self) -> Plan: ...
+    @property
+    def summary(self) -> dict[str, Any]: ...
+
+def fit(
+    settings: Settings,
+    workload: _Traffic | None = None,
+    *,
+    max_graphs: int | None = None,
+    max_waste: float | None = None,
+    max_warmup: float | None = None,
+    per_graph: float | None = None,
+    cost: Cost | None = None,
+    max_blowup: float = ...,
+    hedge: float = ...,
+    align: int | None = None,
+) -> Fit: ...
+def curve(
+    settings: Settings,
+    workload: _Traffic,
+    *,
+    cost: Cost | None = None,
+    max_blowup: float = ...,
+    hedge: float = ...,
+    align: int | None = None,
+) -> dict[str, Any]: ...
+def score(plan: Plan, workload: _Traffic, *, cost: Cost | None = None) -> dict[str, Any]: ...
 
 @final
 class LayerTable:

@@ -60,6 +60,8 @@ def test_check_finds_the_gap_that_mending_closes(gaudi):
     assert (stock.check()["passed"], gaudi.check()["passed"]) == (False, True)
     assert stock.mended() == gaudi != stock
     assert "raised" in {change["change"] for change in gaudi.changes_from(stock)}
+    assert not stock.peaks_above(stock)
+    assert gaudi.peaks_above(stock)[0].shape == (1, 2048, 51)
     longer = gaudi.with_settings(Settings(base=gaudi.settings, max_model_len=16384))
     assert not longer.check()["covered"]
 

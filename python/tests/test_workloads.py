@@ -18,12 +18,12 @@ def test_replay_chunks_a_long_prompt_and_warns_of_what_it_drops(tmp_path):
 
 
 def test_a_workload_counts_the_replayed_steps_and_can_be_saved(tmp_path):
-    workload = Workload(TRACE, row_count=50)
+    workload = Workload(TRACE, settings=Settings(), row_count=50)
     tokens = Counter(step.tokens for step in Replay(TRACE, Settings(), row_count=50))
     assert workload.counts("tokens") == tokens
     assert "requests.csv" in workload.notes[0]
     workload.save(tmp_path / "saved.json")
-    twice = Workload(tmp_path / "saved.json") + workload
+    twice = Workload(tmp_path / "saved.json", settings=Settings()) + workload
     assert twice.series == workload.series
     assert twice.counts("tokens") == tokens + tokens
 
@@ -31,6 +31,6 @@ def test_a_workload_counts_the_replayed_steps_and_can_be_saved(tmp_path):
 def test_bad_workloads_name_the_cause(tmp_path):
     (tmp_path / "sizes.csv").write_text("size,count\n8,1\nmany,2\n9,1\n")
     with pytest.raises(padplan.InputError, match=r"sizes\.csv: line 3"):
-        Workload(tmp_path / "sizes.csv")
+        Workload(tmp_path / "sizes.csv", settings=Settings())
     with pytest.raises(padplan.SettingError, match="rat"):
-        Workload(TRACE, rat=3)
+        Workload(TRACE, settings=Settings(), rat=3)

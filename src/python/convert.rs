@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyInt, PyTuple};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -46,7 +46,7 @@ impl FromPyObject<'_, '_> for Extent {
 
     #[inline]
     fn extract(shape: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        if shape.is_exact_instance_of::<pyo3::types::PyInt>() {
+        if shape.is_exact_instance_of::<PyInt>() {
             return Ok(Self::Size(shape.extract::<Size>()?.0));
         }
         if shape.is_exact_instance_of::<PyTuple>() || shape.len().is_ok() {

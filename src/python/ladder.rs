@@ -1,7 +1,7 @@
 //! `Ladder` and its rules.
 
 use pyo3::prelude::*;
-use pyo3::types::{PyIterator, PyList, PyType};
+use pyo3::types::{PyIterator, PyList, PyTuple, PyType};
 
 use super::convert::{ReadyMade, Size};
 use crate::ladder::Rule;
@@ -119,7 +119,7 @@ impl Ladder {
     }
 
     fn __hash__(&self, py: Python<'_>) -> PyResult<isize> {
-        pyo3::types::PyTuple::new(py, self.sizes())?.hash()
+        PyTuple::new(py, self.sizes())?.hash()
     }
 
     fn __repr__(&self) -> String {

@@ -2,6 +2,7 @@
 
 mod convert;
 mod errors;
+mod fit;
 mod guard;
 mod ladder;
 mod padding;
@@ -28,6 +29,7 @@ mod native {
             BudgetError, ColdShapeError, InputError, LimitError, PaddingError, PadplanError,
             PadplanWarning, SettingError, UncoverableError,
         },
+        fit::{Cost, Fit, curve, fit, score},
         guard::{Guard, Recorder, Strict},
         ladder::Ladder,
         padding::{pad_rows, pad_tokens, with_filler_rows},

@@ -196,6 +196,11 @@ impl Plan {
         document(py, &py.detach(|| self.plan.changes_from(&old.plan).collect::<Vec<_>>()))
     }
 
+    /// The Gaudi buckets that need more memory than any of `stock`, and so may need more than the runner leaves free.
+    fn peaks_above(&self, stock: &Self) -> Vec<WarmupStep> {
+        self.plan.peaks_above(&stock.plan).iter().map(|step| self.step(step)).collect()
+    }
+
     /// What to give the runner. Gives the JSON of `padplan export`, its `shell` lines, and the text of the `file`
     /// that the runner must find at `runner_path`, or None.
     #[pyo3(signature = (runner_path = DEFAULT_RUNNER_PATH.into()))]

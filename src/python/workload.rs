@@ -29,7 +29,7 @@ fn report(py: Python<'_>, notes: &[Note], file: Option<&Path>) -> PyResult<Vec<S
 
 /// How often each shape occurred in step logs, request traces or saved histograms, which add up.
 ///
-/// `options` are the command's workload flags, such as `rate` and `input_column`.
+/// A trace is replayed under `settings`. `options` are the command's workload flags, such as `rate` and `input_column`.
 #[pyclass(frozen, module = "padplan")]
 pub(super) struct Workload {
     pub histogram: Histogram,
@@ -38,19 +38,27 @@ pub(super) struct Workload {
     pub notes: Vec<String>,
 }
 
-#[pymethods]
 impl Workload {
-    #[new]
-    #[pyo3(signature = (*paths, settings = None, **options))]
-    fn new(
-        paths: &Bound<'_, PyTuple>,
-        settings: Option<&Settings>,
-        options: Option<&Bound<'_, PyDict>>,
+    /// `workload` itself, or the files that it names, read under `settings`.
+    pub(super) fn of(
+        workload: &Bound<'_, PyAny>,
+        settings: &crate::Settings,
+    ) -> PyResult<Py<Self>> {
+        if let Ok(read) = workload.cast::<Self>() {
+            return Ok(read.clone().unbind());
+        }
+        let paths = workload.extract().or_else(|_| workload.extract().map(|path| vec![path]))?;
+        Py::new(workload.py(), Self::read(workload.py(), paths, settings, &Options::default())?)
+    }
+
+    fn read(
+        py: Python<'_>,
+        paths: Vec<PathBuf>,
+        settings: &crate::Settings,
+        options: &Options,
     ) -> PyResult<Self> {
-        let (py, options) = (paths.py(), read_options(options)?);
-        let settings = settings.map(|settings| settings.0.clone()).unwrap_or_default();
-        let (mut reader, mut notes) = (Reader::new(&settings, &options)?, Vec::new());
-        for path in paths.extract::<Vec<PathBuf>>()? {
+        let (mut reader, mut notes) = (Reader::new(settings, options)?, Vec::new());
+        for path in paths {
             let found = py.detach(|| files::read(&path, |input| reader.add(input)));
             notes.extend(report(py, &found.map_err(from_file)?, Some(&path))?);
             py.check_signals()?;
@@ -58,6 +66,19 @@ impl Workload {
         let (histogram, overall) = py.detach(|| reader.finish())?;
         notes.extend(report(py, &overall, None)?);
         Ok(Self { histogram, notes })
+    }
+}
+
+#[pymethods]
+impl Workload {
+    #[new]
+    #[pyo3(signature = (*paths, settings, **options))]
+    fn new(
+        paths: &Bound<'_, PyTuple>,
+        settings: &Settings,
+        options: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<Self> {
+        Self::read(paths.py(), paths.extract()?, &settings.0, &read_options(options)?)
     }
 
     /// The names of the series, such as "tokens" and "decode".
