@@ -7,10 +7,13 @@ use clap::{Args, Subcommand};
 use itertools::Itertools;
 
 use super::output::OutputArgs;
-use super::{files, output};
+use super::workload::WorkloadArgs;
+use super::{files, output, plan};
+use crate::fit::{Cost, CostTable};
 use crate::limits::MAX_FILE_BYTES;
 use crate::profile::{
-    ApiGroup, LayerTable, LayerView, MergeError, ProfilerSettings, TableKind, merge_traces,
+    ApiGroup, LayerTable, LayerView, MergeError, ProfileShape, ProfilerSettings, Reason,
+    ShapeChoice, TableKind, merge_traces, shapes,
 };
 
 #[derive(Subcommand, Debug)]
@@ -30,6 +33,11 @@ pub(super) enum ProfileCommand {
         after_help = "Example:\n  padplan profile config -o profiler.json --trace-dir /data/traces"
     )]
     Config(ConfigArgs),
+    /// List the shapes worth profiling: peak memory, and most of the cost
+    #[command(
+        after_help = "Example:\n  padplan profile shapes plan.yaml --workload examples/requests.csv --cost-table costs.csv"
+    )]
+    Shapes(Box<ShapesArgs>),
 }
 
 impl ProfileCommand {
@@ -38,6 +46,7 @@ impl ProfileCommand {
             Self::Layers(args) => args.run(),
             Self::Merge(args) => args.run(),
             Self::Config(args) => args.run(),
+            Self::Shapes(args) => args.run(),
         }
     }
 }
@@ -163,4 +172,98 @@ impl ConfigArgs {
             }
         }
     }
+}
+
+#[derive(Args, Debug)]
+pub(super) struct ShapesArgs {
+    /// The plan file
+    plan: PathBuf,
+    /// List the costliest buckets of each phase until they carry this much of its cost, such as 90%
+    #[arg(long, value_parser = super::fit::share, default_value_t = ShapeChoice::default().share)]
+    share: f64,
+    /// List at most N buckets of a phase for their cost
+    #[arg(long, value_name = "N", default_value_t = ShapeChoice::default().top)]
+    top: usize,
+    /// Rank by measured times, as `tokens,ms` or `phase,batch,query,blocks,ms`
+    #[arg(long, value_name = "FILE")]
+    cost: Option<PathBuf>,
+    /// Write a new FILE with the shapes and an empty ms column, to fill in for `fit --cost`
+    #[arg(long, value_name = "FILE")]
+    cost_table: Option<PathBuf>,
+    #[command(flatten)]
+    workload: WorkloadArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+impl ShapesArgs {
+    fn run(&self) -> Result<()> {
+        let plan = plan::load(&self.plan)?;
+        let table = self.cost.as_deref().map(|path| files::read(path, |csv| CostTable::read(csv)));
+        let choice = ShapeChoice {
+            share: self.share,
+            top: self.top,
+            range: self.cost_table.is_some(),
+            cost: Cost { table: table.transpose()?, ..Cost::default() },
+        };
+        let workload = (!self.workload.is_empty()).then(|| self.workload.read(plan.settings()));
+        let workload = workload.transpose()?;
+        let list = shapes(&plan, workload.as_ref(), &choice)?;
+        if let Some(path) = &self.cost_table {
+            ensure!(
+                !path.is_file() || files::parse(path, MAX_FILE_BYTES, |csv| Ok(is_unfilled(csv)))?,
+                "{} exists and is not an empty cost table; move it, or choose another name",
+                path.display()
+            );
+            files::write(Some(path), |out| Ok(list.write_cost_table(out)?))?;
+        }
+        // The table has taken standard output.
+        if self.cost_table.as_deref() == Some("-".as_ref()) && self.output.output.is_none() {
+            return Ok(());
+        }
+        self.output.emit(&list.shapes, |out| {
+            let has_variables = list.shapes.iter().any(|listed| !listed.env.is_empty());
+            let shown = |name, is_shown| if is_shown { name } else { "" };
+            let header = [
+                "phase",
+                "shape",
+                "why",
+                shown("steps", workload.is_some()),
+                shown("cost", workload.is_some()),
+                shown("start the server with", has_variables),
+            ];
+            writeln!(out, "{}", output::table(header, list.shapes.iter().map(shape_row)))?;
+            if workload.is_some() {
+                writeln!(out, "Cost is the share of the phase, in {}.", choice.cost)?;
+            }
+            if list.missed_steps > 0 {
+                writeln!(out, "{} steps have no bucket and are left out.", list.missed_steps)?;
+            }
+            if has_variables {
+                writeln!(out, "Set one variable for each run: the server profiles it and exits.")?;
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Measurements take hours to make, so only a table without any is replaced.
+fn is_unfilled(csv: &str) -> bool {
+    csv.lines().enumerate().all(|(row, line)| line.ends_with(if row == 0 { ",ms" } else { "," }))
+}
+
+fn shape_row(listed: &ProfileShape) -> [String; 6] {
+    let why = listed.reasons.iter().map(|reason| match reason {
+        Reason::PeakMemory => "peak memory",
+        Reason::Cost => "cost",
+        Reason::Range => "range",
+    });
+    [
+        listed.phase.escape_debug().to_string(),
+        listed.shape.to_string(),
+        why.format(", ").to_string(),
+        listed.steps.map(|steps| steps.to_string()).unwrap_or_default(),
+        listed.cost_share.map(|share| format!("{:.1}%", 100.0 * share)).unwrap_or_default(),
+        listed.env.iter().map(|(name, value)| format!("{name}={value}")).join(" "),
+    ]
 }
