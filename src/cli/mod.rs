@@ -12,7 +12,7 @@ mod profile;
 mod report;
 mod score;
 mod settings;
-mod workload;
+pub(crate) mod workload;
 
 use std::ffi::OsString;
 use std::io;
