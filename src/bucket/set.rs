@@ -58,22 +58,30 @@ fn unpack(key: u64) -> (u64, u64) {
 impl BucketSet {
     /// Sorts the buckets and drops repeats. Fails if there are none, or past the [`limits`](crate::limits).
     pub fn new(buckets: impl IntoIterator<Item = Shape>) -> Result<Self> {
-        let mut buckets: Vec<Shape> = buckets.into_iter().take(MAX_BUCKETS as usize + 1).collect();
-        at_most("buckets in a plan", buckets.len() as u64, MAX_BUCKETS)?;
-        let largest =
-            buckets.iter().map(|bucket| bucket.batch.max(bucket.query).max(bucket.blocks)).max();
-        let largest = largest
-            .ok_or_else(|| Error::setting("buckets", "a phase needs at least one bucket"))?;
+        let (mut packed, mut largest) = (Vec::new(), 0);
+        buckets.into_iter().take(MAX_BUCKETS as usize + 1).for_each(
+            |Shape { batch, query, blocks }| {
+                largest = largest.max(batch).max(query).max(blocks);
+                packed.push([batch as u32, query as u32, blocks as u32]);
+            },
+        );
+        if at_most("buckets in a plan", packed.len() as u64, MAX_BUCKETS)? == 0 {
+            return Err(Error::setting("buckets", "a phase needs at least one bucket"));
+        }
         at_most("size of a bucket", largest, MAX_SIZE)?;
-        // The stable sort merges sorted runs, which is how buckets are generated.
-        buckets.sort();
-        buckets.dedup();
+        let order = |&[batch, query, blocks]: &[u32; 3]| (key(batch.into(), query.into()), blocks);
+        if !packed.is_sorted_by(|a, b| order(a) < order(b)) {
+            // The stable sort merges sorted runs, which is how buckets are generated.
+            packed.sort_by_key(order);
+            packed.dedup();
+        }
 
         let (mut keys, mut starts, mut row_tops) = (Vec::new(), vec![0], Vec::new());
-        for row in buckets.chunk_by(|a, b| (a.batch, a.query) == (b.batch, b.query)) {
-            keys.push(key(row[0].batch, row[0].query));
+        for row in packed.chunk_by(|a, b| a[..2] == b[..2]) {
+            let (key, top) = order(&row[row.len() - 1]);
+            keys.push(key);
             starts.push(starts[starts.len() - 1] + row.len() as u32);
-            row_tops.push(row[row.len() - 1].blocks as u32);
+            row_tops.push(top);
         }
         let leaves = keys.len().next_power_of_two();
         let mut tops = vec![0; 2 * leaves];
@@ -81,12 +89,7 @@ impl BucketSet {
         for node in (1..leaves).rev() {
             tops[node] = tops[2 * node].max(tops[2 * node + 1]);
         }
-        Ok(Self {
-            keys,
-            starts,
-            blocks: buckets.iter().map(|bucket| bucket.blocks as u32).collect(),
-            tops,
-        })
+        Ok(Self { keys, starts, blocks: packed.iter().map(|&[.., blocks]| blocks).collect(), tops })
     }
 
     /// The first bucket in tuple order that is at least `shape` on every axis. Does not allocate.

@@ -1,13 +1,17 @@
 //! `padplan lookup` and `padplan warmup`: questions put to a plan file.
 
+use std::fmt;
+use std::io::{self, Write};
+use std::iter::repeat;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use serde::Serialize;
 
-use super::output::{OutputArgs, table};
+use super::files;
+use super::output::{Format, OutputArgs, table};
 use super::plan::load;
 use crate::Extent;
 use crate::plan::{DummyRequests, WarmupStep};
@@ -61,23 +65,45 @@ struct Scenario<'a> {
 }
 
 impl WarmupArgs {
+    /// Writes step by step, as a plan can have millions.
     pub(super) fn run(&self) -> Result<()> {
         let plan = load(&self.plan)?;
-        let scenarios = plan
-            .warmup()
-            .map(|step| Scenario { dummy_requests: plan.dummy_requests(&step), step })
-            .collect_vec();
-        self.output.emit(&scenarios, |out| {
-            scenarios.iter().try_for_each(|Scenario { step, dummy_requests }| {
-                let groups = dummy_requests.iter().format_with(", ", |group, f| {
-                    f(&format_args!(
-                        "{} x {} tokens after {}",
-                        group.count, group.query_tokens, group.context_tokens
-                    ))?;
-                    group.block_id.map_or(Ok(()), |id| f(&format_args!(" on block {id}")))
-                });
-                writeln!(out, "{} {}: {groups}", step.phase, step.shape)
-            })
+        let mut scenarios =
+            plan.warmup().map(|step| Scenario { dummy_requests: plan.dummy_requests(&step), step });
+        files::write(self.output.output.as_deref(), |out| {
+            Ok(match self.output.format() {
+                Format::Table => scenarios.try_for_each(|scenario| writeln!(out, "{scenario}")),
+                Format::Yaml => {
+                    scenarios.try_for_each(|scenario| write_json(out, "- ", &scenario, "\n"))
+                }
+                Format::Json => {
+                    let mut marks = chain(["[\n"], repeat(",\n")).zip(scenarios);
+                    marks.try_for_each(|(mark, scenario)| write_json(out, mark, &scenario, ""))?;
+                    writeln!(out, "\n]")
+                }
+            }?)
         })
+    }
+}
+
+fn write_json(
+    out: &mut dyn Write,
+    before: &str,
+    value: &impl Serialize,
+    after: &str,
+) -> io::Result<()> {
+    write!(out, "{before}{}{after}", serde_json::to_string(value)?)
+}
+
+impl fmt::Display for Scenario<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.step.phase, self.step.shape)?;
+        self.step.requests.map_or(Ok(()), |requests| write!(f, " with {requests} requests"))?;
+        let groups = self.dummy_requests.iter().format_with(", ", |group, f| {
+            let DummyRequests { count, query_tokens, context_tokens, block_id } = group;
+            f(&format_args!("{count} x (query {query_tokens}, context {context_tokens})"))?;
+            block_id.map_or(Ok(()), |id| f(&format_args!(" on block {id}")))
+        });
+        write!(f, ": {groups}")
     }
 }

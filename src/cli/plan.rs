@@ -11,7 +11,7 @@ use super::files;
 use super::output::{Format, OutputArgs, note, table};
 use super::settings::SettingsArgs;
 use crate::limits::MAX_FILE_BYTES;
-use crate::plan::Phase;
+use crate::plan::{Change, Phase};
 use crate::settings::read::StartupLog;
 use crate::{Plan, Runner, Settings};
 
@@ -60,6 +60,7 @@ impl PlanArgs {
             0 => {}
             more => note(format_args!("  and {more} more; --all-changes lists them")),
         }
+        note_dealt_buckets(&plan, &start);
         if let Ok(stock) = stock {
             note_peaks(&plan, &stock);
         }
@@ -165,6 +166,26 @@ fn compare_with_log(plan: &Plan, log: &StartupLog) {
     }
 }
 
+/// Merged prefill can need a bucket beyond the model length, whose query every shorter one is then padded to.
+fn note_dealt_buckets(plan: &Plan, start: &Plan) {
+    let engine = &plan.settings().engine;
+    let Some((length, block)) = engine.max_model_len.zip(engine.block_size) else { return };
+    let dealt = plan.changes_from(start).find_map(|change| match change {
+        Change::Added { phase: "prompt", bucket }
+        | Change::Raised { phase: "prompt", to: bucket, .. } => {
+            bucket.shape().filter(|bucket| bucket.blocks > length.div_ceil(block))
+        }
+        _ => None,
+    });
+    if let Some(bucket) = dealt {
+        note(format_args!(
+            "Under merged prefill, warm-up reaches some contexts only through {bucket}, and prompts with such a \
+             context are padded to {} tokens. A lower max_num_batched_tokens pads less.",
+            bucket.query
+        ));
+    }
+}
+
 pub(super) fn note_peaks(plan: &Plan, stock: &Plan) {
     let peaks = plan.peaks_above(stock);
     if !peaks.is_empty() {
@@ -191,13 +212,15 @@ pub(super) fn save(plan: &Plan, output: &OutputArgs) -> Result<()> {
         Format::Json => Ok(plan.write_json(out)?),
         Format::Yaml => Ok(plan.write_yaml(out)?),
     })?;
-    if let Some(path) = &output.output {
-        note(format_args!(
+    match &output.output {
+        Some(path) if path != Path::new("-") => note(format_args!(
             "Wrote {}: {} graphs for {}.",
             path.display(),
             plan.graphs(),
             plan.runner()
-        ));
+        )),
+        None if output.format.is_none() => note("This is a summary; -o plan.yaml saves the plan."),
+        _ => {}
     }
     Ok(())
 }

@@ -44,7 +44,10 @@ pub const DEFAULT_RUNNER_PATH: &str = "buckets.txt";
 /// # Ok::<(), padplan::Error>(())
 /// ```
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(try_from = "file::PlanFile", into = "file::PlanFile")]
+#[serde(
+    try_from = "file::PlanFile<file::Digest>",
+    into = "file::PlanFile<Vec<WarmupStep<'static>>>"
+)]
 pub struct Plan {
     runner: Runner,
     settings: Settings,

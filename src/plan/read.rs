@@ -1,40 +1,48 @@
 //! Plan files from text.
 
-use std::borrow::Cow;
-
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::file::{PlanFile, known_format};
+use super::file::{Digest, PlanFile, known_format};
 use super::{Plan, WarmupStep};
+use crate::limits::{MAX_BUCKETS, at_most};
 use crate::{Error, Extent, Result, Shape};
 
-/// The YAML parser holds about 100 bytes for each byte that it reads, so its share of a file is bounded.
-const MAX_FREE_FORM_BYTES: usize = 8 << 20;
+/// The YAML parser holds hundreds of bytes for each item, so the items that it sees are bounded.
+const MAX_FREE_FORM_ITEMS: usize = 1_500_000;
+/// Each alias can stand for the whole text.
+const MAX_ALIASED_BYTES: usize = 16 << 20;
+/// The YAML parser takes time quadratic in the depth.
+const MAX_DEPTH: usize = 100;
 
 impl Plan {
     /// Reads a plan file, YAML or JSON. The derived fields are recomputed; [`check`](Self::check) reports stale ones.
     pub fn from_text(text: &str) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Header {
-            format: u64,
-        }
-
         let text = text.trim_start_matches('\u{feff}');
         if text.trim().is_empty() {
             return Err(Error::input("the file is empty, and a plan was expected"));
         }
-        let is_json = cfg!(feature = "formats") && text.trim_start().starts_with('{');
-        let (rest, lifted) =
-            if is_json { (Cow::Borrowed(text), Lifted::default()) } else { Lifted::from(text) };
-        let mut file: PlanFile = parse(&rest, is_json).or_else(|error| {
-            // A newer format may have keys that this version does not know.
-            parse(&rest, is_json).map_or(Ok(()), |header: Header| known_format(header.format))?;
-            Err(error)
-        })?;
-        lifted.put_back(&mut file);
-        file.try_into()
+        if cfg!(feature = "formats") && text.trim_start().starts_with('{') {
+            return parse_file(text, true)?.try_into();
+        }
+        let lifted = Lifted::from(text)?;
+        refuse_costly_yaml(&lifted.rest)?;
+        let file = parse_file(&lifted.rest, false)?;
+        lifted.put_back(file).try_into()
     }
+}
+
+fn parse_file(text: &str, is_json: bool) -> Result<PlanFile<Digest>> {
+    #[derive(Deserialize)]
+    struct Header {
+        format: u64,
+    }
+
+    parse(text, is_json).or_else(|error| {
+        // A newer format may have keys that this version does not know.
+        parse(text, is_json).map_or(Ok(()), |header: Header| known_format(header.format))?;
+        Err(error)
+    })
 }
 
 fn parse<T: DeserializeOwned>(text: &str, _is_json: bool) -> Result<T> {
@@ -42,102 +50,146 @@ fn parse<T: DeserializeOwned>(text: &str, _is_json: bool) -> Result<T> {
     if _is_json {
         return serde_json::from_str(text).map_err(|error| Error::input(error.to_string()));
     }
-    if text.bytes().filter(|&byte| byte != b'\n').count() > MAX_FREE_FORM_BYTES {
+    serde_yaml::from_str(text).map_err(|error| Error::input(error.to_string()))
+}
+
+fn refuse_costly_yaml(text: &str) -> Result<()> {
+    let (mut items, mut aliases, mut bytes, mut depth) = (0, 0_usize, 0, 0_usize);
+    for (number, line) in (1..).zip(text.lines()) {
+        let is_text = |part: &&str| part.starts_with('#') || part.starts_with("bucket_file: \"");
+        for byte in line.split('\r').filter(|part| !is_text(part)).flat_map(str::bytes) {
+            bytes += 1;
+            items += usize::from(b",:-[{".contains(&byte));
+            match byte {
+                b'*' => aliases += 1,
+                b'[' | b'{' => depth += 1,
+                b']' | b'}' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            if depth > MAX_DEPTH {
+                return Err(Error::at_line(
+                    number,
+                    format!("nested more than {MAX_DEPTH} levels deep"),
+                ));
+            }
+        }
+    }
+    if items > MAX_FREE_FORM_ITEMS {
         return Err(Error::input(
             "a YAML plan this large must keep the layout that padplan writes; or save it as JSON",
         ));
     }
-    serde_yaml::from_str(text).map_err(|error| Error::input(error.to_string()))
+    if aliases.saturating_mul(bytes) > MAX_ALIASED_BYTES {
+        return Err(Error::input(
+            "too many YAML aliases for a file of this size; write the values out",
+        ));
+    }
+    Ok(())
 }
 
-/// The lines of buckets and warm-up steps that stand exactly as padplan writes them. They are nearly all of a large
-/// file, so they are read here, and the YAML parser sees each run of them as one marker on the run's first line.
+/// The lines of buckets and warm-up steps that stand as padplan writes them. They are nearly all of a large file, so
+/// they are read here and left blank for the YAML parser, which sees a marker in place of each run of buckets.
 #[derive(Default)]
 struct Lifted {
-    runs: Vec<Vec<WarmupStep<'static>>>,
+    rest: String,
+    runs: Vec<Vec<Extent>>,
+    warmup: Option<Digest>,
 }
 
 /// No real bucket has this batch.
 const MARKER: u64 = u64::MAX;
 
 impl Lifted {
-    fn from(text: &str) -> (Cow<'_, str>, Self) {
-        let (mut rest, mut runs) = (String::new(), Vec::<Vec<_>>::new());
-        let (mut section, mut in_run) = ("", false);
-        for line in text.lines() {
-            if line.starts_with(|c: char| c.is_ascii_alphabetic()) {
-                section = line.trim_end();
+    fn from(text: &str) -> Result<Self> {
+        let mut lifted = Self::default();
+        let (mut lines, mut in_buckets, mut in_run, mut count) = (text.lines(), false, false, 0);
+        while let Some(line) = lines.next() {
+            if starts_section(line) {
+                in_buckets = line.trim_end() == "buckets:";
             }
-            let step = plain_line(section, line);
-            match (&step, in_run) {
-                (None, _) => rest.push_str(line),
-                (Some(_), true) => {}
-                (Some(_), false) if section == "buckets:" => {
-                    rest += &format!("    - [{MARKER}, 0, {}]", runs.len())
+            let bucket = line.strip_prefix("    - ").filter(|_| in_buckets).and_then(extent);
+            match bucket {
+                Some(bucket) => {
+                    if !in_run {
+                        lifted.rest += &format!("    - [{MARKER}, 0, {}]", lifted.runs.len());
+                        lifted.runs.push(Vec::new());
+                    }
+                    lifted.runs.last_mut().into_iter().for_each(|run| run.push(bucket));
+                    count += 1;
+                    if count > MAX_BUCKETS {
+                        at_most("buckets in a plan", count, MAX_BUCKETS)?;
+                    }
                 }
-                (Some(_), false) => {
-                    rest += &format!("  - {{phase: _, shape: [{MARKER}, 0, {}]}}", runs.len())
-                }
+                None => lifted.rest.push_str(line),
             }
-            rest.push('\n');
-            runs.extend((step.is_some() && !in_run).then(Vec::new));
-            in_run = step.is_some();
-            if let (Some(step), Some(run)) = (step, runs.last_mut()) {
-                run.push(step);
+            lifted.rest.push('\n');
+            in_run = bucket.is_some() || (in_run && line.trim().is_empty());
+            if line.starts_with("warmup:") && line.trim_end() == "warmup:" {
+                lifted.lift_warmup(&mut lines);
             }
         }
-        (Cow::Owned(rest), Self { runs })
+        Ok(lifted)
     }
 
-    fn put_back(mut self, file: &mut PlanFile) {
+    /// Takes the whole section, or none of it.
+    fn lift_warmup(&mut self, lines: &mut std::str::Lines<'_>) {
+        let (mut ahead, mut digest, mut count) = (lines.clone(), Digest::default(), 0);
+        let mut after = ahead.clone();
+        while let Some(line) = ahead.next().filter(|line| !starts_section(line)) {
+            match step(line) {
+                Some(step) => digest.add(&step),
+                None if line.trim().is_empty() => {}
+                None => return,
+            }
+            (after, count) = (ahead.clone(), count + 1);
+        }
+        *lines = after;
+        self.rest.extend(std::iter::repeat_n('\n', count));
+        self.warmup = Some(digest);
+    }
+
+    fn put_back(mut self, mut file: PlanFile<Digest>) -> PlanFile<Digest> {
         for buckets in file.buckets.values_mut() {
-            self.expand(buckets, |&bucket| bucket, |step| step.shape);
-        }
-        if let Some(steps) = &mut file.warmup {
-            self.expand(steps, |step| step.shape, |step| step);
-        }
-    }
-
-    fn expand<T>(
-        &mut self,
-        items: &mut Vec<T>,
-        shape: fn(&T) -> Extent,
-        item: fn(WarmupStep<'static>) -> T,
-    ) {
-        if self.runs.is_empty() {
-            return;
-        }
-        for listed in std::mem::take(items) {
-            let marker = shape(&listed).shape().filter(|shape| shape.batch == MARKER);
-            match marker
-                .and_then(|marker| self.runs.get_mut(marker.blocks as usize))
-                .filter(|run| !run.is_empty())
-            {
-                Some(run) => items.extend(std::mem::take(run).into_iter().map(item)),
-                None => items.push(listed),
+            for listed in std::mem::take(&mut buckets.0) {
+                let marker = listed.shape().filter(|shape| shape.batch == MARKER);
+                let run = marker.and_then(|marker| self.runs.get_mut(marker.blocks as usize));
+                match run.map(std::mem::take).filter(|run| !run.is_empty()) {
+                    Some(run) if buckets.0.is_empty() => buckets.0 = run,
+                    Some(run) => buckets.0.extend(run),
+                    None => buckets.0.push(listed),
+                }
             }
         }
+        PlanFile { warmup: self.warmup.or(file.warmup), ..file }
     }
 }
 
-fn plain_line(section: &str, line: &str) -> Option<WarmupStep<'static>> {
-    let (phase, sizes) = match section {
-        "buckets:" => ("", line.strip_prefix("    - [")?.strip_suffix(']')?),
-        "warmup:" => {
-            let (phase, sizes) =
-                line.strip_prefix("  - {phase: ")?.strip_suffix("]}")?.split_once(',')?;
-            (
-                ["prompt", "decode"].into_iter().find(|&known| known == phase)?,
-                sizes.strip_prefix(" shape: [")?,
-            )
-        }
-        _ => return None,
-    };
-    let mut sizes = sizes.split(',').map(|size| size.trim_ascii_start().parse().ok());
+fn starts_section(line: &str) -> bool {
+    line.starts_with(|c: char| c.is_ascii_alphabetic())
+}
+
+/// A number that YAML reads the same way.
+fn size(text: &str) -> Option<u64> {
+    let digits = text.trim_ascii();
+    digits.parse().ok().filter(|_| digits == "0" || !digits.starts_with(['0', '+']))
+}
+
+fn extent(text: &str) -> Option<Extent> {
+    let Some(sizes) = text.strip_prefix('[') else { return size(text).map(Extent::Size) };
+    let mut sizes = sizes.trim_ascii_end().strip_suffix(']')?.split([',']).map(size);
     let shape = Shape::new(sizes.next()??, sizes.next()??, sizes.next()??);
-    sizes.next().is_none().then_some(WarmupStep {
-        phase: Cow::Borrowed(phase),
-        shape: shape.into(),
-        requests: None,
-    })
+    sizes.next().is_none().then_some(shape.into())
+}
+
+fn step(line: &str) -> Option<WarmupStep<'_>> {
+    let fields = line.strip_prefix("  - {phase: ")?.trim_ascii_end().strip_suffix('}')?;
+    let (phase, fields) = fields.split_once([','])?;
+    let phase = phase.strip_prefix('"').map_or(Some(phase), |quoted| quoted.strip_suffix('"'))?;
+    let is_plain = phase.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b));
+    let fields = fields.strip_prefix(" shape: ").filter(|_| is_plain)?;
+    let (shape, requests) = match fields.split_once([',']).filter(|_| !fields.starts_with('[')) {
+        Some((shape, requests)) => (shape, Some(size(requests.strip_prefix(" requests: ")?)?)),
+        None => (fields, None),
+    };
+    Some(WarmupStep { phase: phase.into(), shape: extent(shape)?, requests })
 }

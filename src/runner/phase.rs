@@ -194,7 +194,7 @@ impl Phase {
 }
 
 /// One shape to run before serving.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct WarmupStep<'a> {
     /// The phase of the bucket.

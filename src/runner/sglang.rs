@@ -175,6 +175,16 @@ impl Captures {
         }
     }
 
+    /// Without padding, only multiples of the alignment can have a graph.
+    fn unit(&self) -> u64 {
+        if self.reach == Reach::Exact { self.step } else { 1 }
+    }
+
+    /// The largest size that must have a graph.
+    fn last(&self) -> u64 {
+        self.limit - self.limit % self.unit()
+    }
+
     fn check(&self, listed: &Ladder, findings: &mut Check) {
         let Self { phase, limit, step, ceiling, .. } = *self;
         for size in listed.iter().filter(|&size| !self.accepts(size)) {
@@ -193,7 +203,10 @@ impl Captures {
             _ => Some(size.min(ceiling)).filter(|&size| self.accepts(size)),
         });
         let Ok(ladder) = Ladder::new(loaded) else {
-            return findings.gap(phase, 1, "the runner keeps no size");
+            if self.first_above(0) <= limit {
+                findings.gap(phase, self.first_above(0), "the runner keeps no size");
+            }
+            return;
         };
         for (below, rung) in chain([0], ladder.iter()).zip(ladder.iter()) {
             let size = self.first_above(below);
@@ -205,12 +218,12 @@ impl Captures {
                 );
             }
         }
-        findings.reaches(phase, &ladder, 1, limit);
+        findings.reaches(phase, &ladder, self.unit(), self.last());
     }
 
     fn mend(&self, listed: &Ladder) -> Result<Ladder> {
         let aligned = listed.iter().map(|size| size.next_multiple_of(self.step).min(self.ceiling));
-        let top = self.limit.max(listed.top().min(self.ceiling)).next_multiple_of(self.step);
+        let top = self.last().max(listed.top().min(self.ceiling)).next_multiple_of(self.step);
         let ladder = Ladder::new(aligned.chain([top]))?;
         let bridges = chain([0], ladder.iter()).zip(ladder.iter()).flat_map(|(below, rung)| {
             let bridge = move |&last: &u64| {
@@ -262,6 +275,12 @@ impl Model for Sglang {
             beyond.push(format!(
                 "prefill steps of more than {} tokens run eagerly",
                 self.prefill.limit
+            ));
+        }
+        if self.decode.unit() > 1 {
+            let step = self.decode.step;
+            beyond.push(format!(
+                "without padding, decode steps that are not a multiple of {step} run eagerly"
             ));
         }
         if self.prefill.first_above(0) > 1 {
@@ -316,7 +335,7 @@ impl Model for Sglang {
         let axes = self.both().into_iter().zip(series).map(|(captures, series)| FreeAxis {
             phase: captures.phase.to_owned(),
             series: series.iter().map(|&name| name.to_owned()).collect(),
-            unit: if captures.reach == Reach::Exact { captures.step } else { 1 },
+            unit: captures.unit(),
             limit: captures.limit,
             step: captures.step,
             tiled: captures.phase == PREFILL,

@@ -164,8 +164,9 @@ impl Model for Vllm {
         let mut sizes: Vec<u64> =
             buckets.ladder(TOKENS)?.iter().filter(|&size| size <= self.budget).collect();
         let top = sizes.last().map_or(self.limit, |&top| top.max(self.limit));
+        let reach = Ladder::new(sizes.clone()).map_or(0, |ladder| self.full_graphs_reach(&ladder));
         sizes.push(top);
-        if self.full_graphs_reach(&Ladder::new(sizes.clone())?) < self.fullest_decode() {
+        if reach < self.fullest_decode() {
             // List what decode steps will be rounded to, so that no two sizes make the same graph.
             sizes = sizes.iter().map(|size| size.next_multiple_of(self.width).min(top)).collect();
             sizes.push(self.fullest_decode());

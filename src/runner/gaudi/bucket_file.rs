@@ -4,15 +4,14 @@ use std::fmt::Write;
 
 use itertools::iproduct;
 
-use super::config::FROM_FILE;
-use crate::limits::{MAX_BUCKETS, MAX_SIZE, at_most};
+use crate::limits::{MAX_BUCKETS, MAX_SIZE};
 use crate::{Error, Result, Shape};
 
 /// The runner does not expand a longer range.
 const MAX_RANGE: u64 = 10_000;
 
 /// Every bucket that `text` lists, in its order. Refuses a line that the runner would fail on or misread.
-pub(super) fn parse(text: &str) -> Result<Vec<Shape>> {
+pub(super) fn parse(name: &str, text: &str) -> Result<Vec<Shape>> {
     let mut buckets = Vec::new();
     let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
     for (number, line) in (1..).zip(lines) {
@@ -22,13 +21,16 @@ pub(super) fn parse(text: &str) -> Result<Vec<Shape>> {
         }
         let [batch, query, blocks] = Line(code).triple().map_err(|problem| {
             let shown: String = code.chars().take(60).collect();
-            Error::at_line(number, format!("{problem} in {shown:?}, in the file of {FROM_FILE}"))
+            Error::at_line(number, format!("{problem} in {shown:?}, in the bucket file {name}"))
         })?;
         let count = [&batch, &query, &blocks]
             .iter()
             .fold(1, |count: u64, sizes| count.saturating_mul(sizes.len() as u64));
         let total = count.saturating_add(buckets.len() as u64);
-        at_most(&format!("buckets up to line {number} of the bucket file"), total, MAX_BUCKETS)?;
+        if total > MAX_BUCKETS {
+            let what = format!("buckets up to line {number} of the bucket file {name}");
+            return Err(Error::TooLarge { what, asked: total, limit: MAX_BUCKETS });
+        }
         buckets.extend(iproduct!(&batch, &query, &blocks).map(|(&b, &q, &c)| Shape::new(b, q, c)));
     }
     Ok(buckets)

@@ -59,11 +59,14 @@ impl Gaudi {
         let kept_prompt = |bucket: Shape| {
             (self.keeps_prompt(bucket) && (stock || bucket.query > 1)).then_some(bucket)
         };
-        let prompt = loaded(PROMPT, prompt, kept_prompt, findings);
-        let base = loaded(DECODE, base, |bucket| self.kept_decode(bucket), findings);
-        if let (Some(prompt), Some(base)) = (prompt, base) {
-            let server = self.server(&prompt, &base)?;
+        let prompts = loaded(PROMPT, prompt, kept_prompt, findings);
+        let decodes = loaded(DECODE, base, |bucket| self.kept_decode(bucket), findings);
+        let server =
+            self.server(prompts.as_ref().unwrap_or(prompt), decodes.as_ref().unwrap_or(base))?;
+        if prompts.is_some() {
             server.check_prompts(findings);
+        }
+        if decodes.is_some() {
             server.check_decodes(findings);
         }
         Ok(())
@@ -114,13 +117,21 @@ impl Server<'_> {
         }
         graphs.sort_unstable();
         let warmed = Warmed(BucketSet::new(graphs.into_iter().dedup()).ok());
-        for bucket in
-            self.prompt.iter().filter(|&bucket| !warmed.has(self.gaudi.graph_of(bucket, true)))
-        {
-            findings.fault(
-                FaultKind::Cold,
-                format_args!("prompt {bucket}: its warm-up requests land on another bucket"),
-            );
+        // Merged prefill takes only the query from a bucket, so one that warms a graph of that query does its job.
+        let warms_its_row = |bucket: Shape| {
+            let mut found = false;
+            self.warm_prompt(bucket, |graph| found |= graph.query == bucket.query);
+            found
+        };
+        for bucket in self.prompt.iter().filter(|&bucket| {
+            !(warmed.has(self.gaudi.graph_of(bucket, true))
+                || (self.gaudi.merged && warms_its_row(bucket)))
+        }) {
+            let why = match bucket.query > self.gaudi.budget {
+                true => "warm-up skips a query above the token budget",
+                false => "its warm-up requests land on another bucket",
+            };
+            findings.fault(FaultKind::Cold, format_args!("prompt {bucket}: {why}"));
         }
         let mut used = BTreeMap::new();
         self.prompt_corners(|corner| {

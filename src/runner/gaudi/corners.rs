@@ -50,8 +50,13 @@ impl Server<'_> {
             let (mut blocks, most) = (0, gaudi.context_for(query));
             while blocks <= most {
                 let shape = Shape::new(1, query, blocks);
+                let bucket = self.prompt.find(shape);
+                // So many tokens are several prompts, and those are not merged into a bucket above the budget.
+                if query > gaudi.longest_query() && bucket.is_some_and(|b| b.query > gaudi.budget) {
+                    break;
+                }
                 visit(Corner::plain(shape, self.run_prompt(shape)));
-                let Some(bucket) = self.prompt.find(shape) else { break };
+                let Some(bucket) = bucket else { break };
                 let band_end =
                     if gaudi.merged { blocks.next_multiple_of(MERGED_BAND) } else { u64::MAX };
                 blocks = bucket.blocks.min(band_end) + 1;

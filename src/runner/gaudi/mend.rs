@@ -1,12 +1,13 @@
 //! Raises, adds and drops edge buckets until a plan is covered and every bucket is warmed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 
 use super::config::Gaudi;
 use super::serve::MERGED_BAND;
 use super::{DECODE, PROMPT_BATCH};
+use crate::limits::{MAX_BUCKETS, at_most};
 use crate::{BucketSet, Error, Result, Shape};
 
 /// Sorted block counts, by query in the prompt phase and by batch in the decode phase.
@@ -37,12 +38,14 @@ fn top_off(rungs: &mut Vec<u64>, warm_from: u64, needed: u64) {
 }
 
 /// Adds the axis-wise maximum of any two buckets.
-fn close(rows: &mut Rows) {
-    let mut earlier = BTreeSet::new();
+fn close(rows: &mut Rows) -> Result<()> {
+    let (mut earlier, mut count) = (BTreeSet::new(), 0);
     for rungs in rows.values_mut() {
         earlier.extend(rungs.iter().copied());
         *rungs = earlier.range(rungs.first().copied().unwrap_or(0)..).copied().collect();
+        count = at_most("buckets in a plan", count + rungs.len() as u64, MAX_BUCKETS)?;
     }
+    Ok(())
 }
 
 impl Gaudi {
@@ -53,9 +56,9 @@ impl Gaudi {
             rows_of(usable.clone().filter(|b| b.batch == 1).map(|b| (b.query, b.blocks)));
         extend_to(&mut rows, self.longest_fresh_query(), self.top_query());
         if self.merged {
-            self.fill_bands(&mut rows);
+            self.fill_bands(&mut rows)?;
         } else if self.ranks > 1 {
-            self.share_contexts(&mut rows);
+            self.share_contexts(&mut rows)?;
         } else {
             let mut shortest = 1;
             for (&query, rungs) in &mut rows {
@@ -92,17 +95,37 @@ impl Gaudi {
         band_ends.chain((needed > self.warmup_context(query)).then_some(needed)).dedup().collect()
     }
 
-    fn fill_bands(&self, rows: &mut Rows) {
-        let needed = self.context_for(1);
+    /// Gives each row the bands that its queries reach. Where a row's warm-up is too long to reach one of them, the
+    /// longest such row takes that band and all later ones, for every shorter query too: the runner deals a bucket
+    /// beyond the model length over all sequences, and those short requests land on the first row that holds them.
+    fn fill_bands(&self, rows: &mut Rows) -> Result<()> {
+        let top = self.context_for(1);
+        let shortest = chain([1], rows.keys().map(|query| query + 1));
+        let needed = shortest.map(|query| match self.ranks {
+            1 if query > self.longest_query() => 0,
+            1 => self.context_for(query),
+            _ => top,
+        });
+        let needed: BTreeMap<u64, u64> = rows.keys().copied().zip(needed).collect();
+        let reach = |query| self.warmup_context(query).next_multiple_of(MERGED_BAND);
+        let dealer = needed.iter().rfind(|&(&query, &needed)| needed > reach(query));
+        let (dealer, direct) = dealer.map_or((0, top), |(&query, _)| (query, reach(query)));
+        let bands = needed.values().map(|&needed| needed.min(direct) / MERGED_BAND + 1).sum();
+        at_most("buckets in a plan", bands, MAX_BUCKETS)?;
         for (&query, rungs) in rows {
-            let warm = rungs
-                .iter()
-                .copied()
-                .filter(|&blocks| blocks <= self.warmup_context(query).min(needed));
-            let bands = warm.chain(self.merged_contexts(query, needed)).sorted_unstable().dedup();
-            *rungs =
-                bands.filter(|&blocks| self.keeps_prompt(Shape::new(1, query, blocks))).collect();
+            let needed = needed[&query].min(direct);
+            rungs.retain(|&blocks| blocks <= self.warmup_context(query).min(needed));
+            rungs.extend(self.merged_contexts(query, needed));
+            if query == dealer {
+                let band_ends = (direct..top).step_by(MERGED_BAND as usize);
+                rungs.extend(band_ends.map(|end| (end * self.seqs + 1).max(top)));
+            }
+            rungs.retain(|&blocks| {
+                let bucket = Shape::new(1, query, blocks);
+                self.keeps_prompt(bucket) && self.fits_warmup(bucket)
+            });
         }
+        Ok(())
     }
 
     /// On several ranks a long query meets another rank's long context, and warm-up reaches only one such context.
@@ -121,21 +144,25 @@ impl Gaudi {
         (below, keeps_ladder)
     }
 
-    fn share_contexts(&self, rows: &mut Rows) {
+    fn share_contexts(&self, rows: &mut Rows) -> Result<()> {
         let (below, keeps_ladder) = self.shared_context(rows.keys().copied());
         for (&query, rungs) in rows.iter_mut() {
             rungs.retain(|&blocks| blocks < below && keeps_ladder(query));
             rungs.push(self.context_for(1));
         }
-        close(rows);
+        close(rows)
     }
 
     /// Adds a bucket wherever the runner would batch prompts into one that it makes up.
     fn cover_batches(&self, mut batched: Vec<Shape>) -> Result<Vec<Shape>> {
+        let mut batches: BTreeSet<u64> = batched.iter().map(|bucket| bucket.batch).collect();
+        let mut longest: BinaryHeap<_> = batched.iter().map(|b| (b.query, b.batch)).collect();
         let mut prompts = 2;
         while prompts <= self.most_prompts() {
-            let holding = batched.iter().filter(|bucket| bucket.batch >= prompts);
-            let covered = holding.map(|bucket| bucket.query).max().unwrap_or(0);
+            while longest.peek().is_some_and(|&(_, batch)| batch < prompts) {
+                longest.pop();
+            }
+            let covered = longest.peek().map_or(0, |&(query, _)| query);
             let batch = self.made_up(Shape::new(prompts, 1, 0), 0).batch;
             if let Some(shape) = self
                 .merges_unplanned(prompts, (covered + 1..=self.longest_unplanned(prompts)).rev())
@@ -143,7 +170,9 @@ impl Gaudi {
                 let query = self.batched_query(batch, shape.query);
                 if batch * query > self.budget {
                     let advice = format!(
-                        "a bucket file cannot hold a prompt of one token; lower {PROMPT_BATCH}"
+                        "a bucket file cannot hold a prompt of one token, and {batch} of two tokens pass the budget; \
+                         lower {PROMPT_BATCH} to {}",
+                        prompts - 1
                     );
                     return Err(Error::Uncoverable {
                         phase: super::PROMPT.to_owned(),
@@ -152,10 +181,10 @@ impl Gaudi {
                     });
                 }
                 batched.push(Shape::new(batch, query, 0));
+                batches.insert(batch);
+                longest.push((query, batch));
             }
-            let next_row =
-                batched.iter().map(|bucket| bucket.batch).filter(|&batch| batch >= prompts).min();
-            let Some(full) = next_row else { break };
+            let Some(full) = batches.range(prompts..).next() else { break };
             prompts = full + 1;
         }
         Ok(batched)
@@ -163,7 +192,7 @@ impl Gaudi {
 
     /// The query of a bucket for `batch` prompts of `needed` tokens: whole blocks if the budget has room.
     pub(crate) fn batched_query(&self, batch: u64, needed: u64) -> u64 {
-        let aligned = needed.next_multiple_of(self.block).min(self.top_query());
+        let aligned = needed.next_multiple_of(self.block).clamp(2, self.top_query());
         if batch * aligned <= self.budget { aligned } else { needed.max(2) }
     }
 
@@ -211,7 +240,7 @@ impl Gaudi {
             }
         }
         if self.ranks > 1 {
-            close(&mut rows);
+            close(&mut rows)?;
         }
         BucketSet::new(rows.iter().flat_map(|(&batch, rungs)| {
             rungs.iter().map(move |&blocks| Shape::new(batch, 1, blocks))

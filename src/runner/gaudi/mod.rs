@@ -125,6 +125,7 @@ impl Model for Gaudi {
         let server = self.server(prompt, base)?;
         let prompt_is_sound =
             prompt.iter().all(|bucket| bucket.query > 1 && self.keeps_prompt(bucket))
+                && (!self.merged || prompt.iter().all(|bucket| self.fits_warmup(bucket)))
                 && passes(|findings| server.check_prompts(findings));
         let decode_is_sound = self.ranks == 1
             && base.iter().all(|bucket| self.kept_decode(bucket) == Some(bucket))
@@ -138,10 +139,13 @@ impl Model for Gaudi {
         if !self.merged || gap.phase != PROMPT {
             return format!("{}; raise max_num_batched_tokens", gap.reason);
         }
-        let last_band = self.context_for(1).saturating_sub(1) / MERGED_BAND * MERGED_BAND + 1;
-        let room = self.length.saturating_sub(last_band * self.block);
-        let or_lower = (room >= self.block && room < self.budget)
-            .then(|| format!(", or lower max_num_batched_tokens to {room}"));
+        if self.seqs == 1 {
+            return format!(
+                "under merged prefill with max_num_seqs 1 the runner drops every bucket that holds it; unset {MERGED}"
+            );
+        }
+        let length = self.context_for(1).saturating_sub(1) / MERGED_BAND * MERGED_BAND * self.block;
+        let or_lower = (length > 0).then(|| format!(", or lower max_model_len to {length}"));
         format!(
             "merged prefill rounds contexts up to {MERGED_BAND} blocks, and no warm-up request within max_model_len \
              reaches that; unset {MERGED}{}",

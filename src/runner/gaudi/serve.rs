@@ -1,5 +1,9 @@
 //! What the runner does with a batch: its lookups and fallbacks, and where its warm-up requests land.
 
+use std::iter::repeat_n;
+
+use itertools::Itertools;
+
 use super::config::Gaudi;
 use crate::ladder::fallback_size;
 use crate::limits::MAX_SIZE;
@@ -9,6 +13,9 @@ use crate::{BucketSet, Result, Shape};
 
 /// Under merged prefill, context blocks are rounded up to this whatever the plan says.
 pub(crate) const MERGED_BAND: u64 = 32;
+
+/// Warm-up requests of one bucket past this many are taken to warm nothing new.
+const MOST_FOLLOWED: usize = 4096;
 
 /// The buckets of a running server.
 pub(crate) struct Server<'a> {
@@ -102,6 +109,12 @@ impl Gaudi {
         groups.filter(|group| group.query_tokens > 0).collect()
     }
 
+    /// Whether each warm-up request of a prompt bucket is within the model length.
+    pub(super) fn fits_warmup(&self, bucket: Shape) -> bool {
+        let requests = self.dummy_prompts(bucket);
+        requests.iter().all(|group| group.query_tokens + group.context_tokens <= self.length)
+    }
+
     pub(super) fn dummy_decodes(&self, Shape { batch, blocks, .. }: Shape) -> Vec<DummyRequests> {
         if self.contiguous {
             let block_id = Some(blocks.clamp(1, self.cache) - 1);
@@ -128,6 +141,10 @@ impl Server<'_> {
     /// How many of `prompts` fresh prompts with this query the runner puts in one batch.
     pub fn batch_of(&self, prompts: u64, query: u64) -> u64 {
         let (gaudi, most) = (self.gaudi, prompts.min(self.gaudi.prompt_batch));
+        // The buckets for fewer prompts come earlier, and the runner keeps none above the budget.
+        if self.prompt.find(Shape::new(most, query, 0)).is_some_and(|b| gaudi.merges_at(b)) {
+            return most;
+        }
         let mut batch = 1;
         while batch < most {
             let shape = Shape::new(batch + 1, query, 0);
@@ -165,6 +182,9 @@ impl Server<'_> {
         if bucket.query > gaudi.budget {
             return;
         }
+        if gaudi.merged && bucket.batch > 1 {
+            return self.merged_batches(bucket).for_each(run);
+        }
         if gaudi.merged {
             let (fresh, alone): (Vec<_>, Vec<_>) = gaudi
                 .dummy_prompts(bucket)
@@ -185,6 +205,21 @@ impl Server<'_> {
         if !bucket.batch.is_multiple_of(batch) {
             run(Shape { batch: bucket.batch % batch, blocks, ..bucket });
         }
+    }
+
+    /// The batches that warm-up forms from a merged-prefill bucket of several prompts, which may pass the budget.
+    fn merged_batches(&self, bucket: Shape) -> impl Iterator<Item = Shape> + '_ {
+        let gaudi = self.gaudi;
+        let groups = gaudi.dummy_prompts(Shape { batch: 1, ..bucket });
+        let requests = repeat_n(groups, bucket.batch as usize).flatten().flat_map(|group| {
+            let shape = Shape::new(1, group.query_tokens, group.context_tokens / gaudi.block);
+            repeat_n(shape, group.count as usize)
+        });
+        requests.take(MOST_FOLLOWED).coalesce(|last, next| {
+            let both = Shape::new(1, last.query + next.query, 0);
+            let fits = self.prompt.find(both).is_none_or(|bucket| bucket.query <= gaudi.budget);
+            if fits && last.blocks + next.blocks == 0 { Ok(both) } else { Err((last, next)) }
+        })
     }
 
     /// The graph that warm-up runs for a decode bucket.

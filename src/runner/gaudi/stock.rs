@@ -45,7 +45,9 @@ impl Gaudi {
                 .as_deref()
                 .ok_or_else(|| Error::missing(format!("the file of {FROM_FILE}"), hint))?;
             let (decode, prompt): (Vec<_>, Vec<_>) =
-                bucket_file::parse(text)?.into_iter().partition(|b| b.query == 1);
+                bucket_file::parse(&self.env[FROM_FILE], text)?
+                    .into_iter()
+                    .partition(|b| b.query == 1);
             let prompt = prompt.into_iter().filter(|&bucket| self.keeps_prompt(bucket));
             return self.buckets_of(
                 prompt,
