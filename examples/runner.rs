@@ -50,7 +50,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         let tokens = (prompt.len() + decoding.len()) as u64;
         let bucket = size(guard.admit("tokens", tokens)?.bucket);
         let padded = pad_tokens(&mut buffer, &[&prompt, &decoding], bucket, FILLER)?;
-        assert_eq!(model.forward(padded), prompt.iter().chain(&decoding).sum());
+        assert_eq!(model.forward(padded), prompt.iter().chain(&decoding).sum::<u32>());
         recorder.record("tokens", tokens)?;
     }
 

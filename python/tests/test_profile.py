@@ -46,3 +46,16 @@ def test_config_follows_its_switches():
     assert plugins(hardware_trace=True)["HwTrace"]["enable"]
     assert plugins(api_groups=["hccl"])["HostProfiler"]["values"]["api_group"]["HCCL"]["value"]
     assert profile.variables("/p.json", "/traces")["HABANA_PROF_CONFIG"] == "/p.json"
+
+
+def test_shapes_follow_the_cost_and_make_a_table_that_fit_reads(tmp_path):
+    plan = padplan.Plan(padplan.Settings("tpu", max_num_batched_tokens=256))
+    (tmp_path / "sizes.csv").write_text("size,count\n20,900\n100,1\n999,7\n")
+    with pytest.warns(padplan.PadplanWarning, match="7 steps have no bucket"):
+        costliest = profile.shapes(plan, tmp_path / "sizes.csv")[0]
+    assert (costliest["shape"], costliest["reasons"], costliest["steps"]) == (32, ["cost"], 900)
+    assert profile.shapes(plan)[0]["reasons"] == ["peak_memory"]
+
+    (tmp_path / "costs.csv").write_text(profile.cost_table(plan).replace(",\n", ",1.5\n"))
+    cost = padplan.Cost(tmp_path / "costs.csv")
+    assert padplan.score(plan, tmp_path / "sizes.csv", cost=cost)["cost"] == 901 * 1.5

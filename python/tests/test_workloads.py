@@ -8,11 +8,12 @@ from support import ROOT
 TRACE = ROOT / "examples/requests.csv"
 
 
-def test_replay_chunks_a_long_prompt_and_warns_of_what_it_drops(tmp_path):
+def test_replay_chunks_a_long_prompt_and_logs_what_it_drops(tmp_path, caplog):
     trace = tmp_path / "trace.csv"
     trace.write_text("time_ms,input_tokens,output_tokens\n0,3000,2\n1,9000,1\n")
-    with pytest.warns(padplan.PadplanWarning, match="trace.csv.*4096"):
-        replay = Replay(trace, Settings(max_model_len=4096, max_num_batched_tokens=2048))
+    replay = Replay(trace, Settings(max_model_len=4096, max_num_batched_tokens=2048))
+    assert caplog.messages == replay.notes
+    assert any("trace.csv" in note and "4096" in note for note in replay.notes)
     steps = [(step.tokens, step.prefills, step.decode_blocks) for step in replay]
     assert steps == [(2048, [(2048, 0)], 0), (952, [(952, 2048)], 0), (1, [], 24)]
 
@@ -23,7 +24,7 @@ def test_a_workload_counts_the_replayed_steps_and_can_be_saved(tmp_path):
     assert workload.counts("tokens") == tokens
     assert "requests.csv" in workload.notes[0]
     workload.save(tmp_path / "saved.json")
-    twice = Workload(tmp_path / "saved.json", settings=Settings()) + workload
+    twice = Workload(tmp_path, settings=Settings()) + workload
     assert twice.series == workload.series
     assert twice.counts("tokens") == tokens + tokens
 

@@ -1,10 +1,11 @@
-//! Errors as exceptions.
+//! Errors as exceptions, and notes as warnings or log records.
 
 use std::io;
 
 use pyo3::create_exception;
 use pyo3::exceptions::{PyRuntimeError, PyUserWarning, PyValueError};
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 
 use crate::Error;
 use crate::runtime::{GuardError, PadError};
@@ -17,12 +18,24 @@ create_exception!(padplan, UncoverableError, PadplanError, "No loadable plan cov
 create_exception!(padplan, BudgetError, PadplanError, "The budget allows too few graphs.");
 create_exception!(padplan, PaddingError, PadplanError, "A batch does not fit a bucket or buffer.");
 create_exception!(padplan, ColdShapeError, PyRuntimeError, "A strict guard met a cold shape.");
-create_exception!(padplan, PadplanWarning, PyUserWarning, "What the command prints as a note.");
+create_exception!(
+    padplan,
+    PadplanWarning,
+    PyUserWarning,
+    "Some input had no effect, or not all of it."
+);
 
 /// Gives each note as a warning.
 pub(super) fn warn(py: Python<'_>, notes: impl IntoIterator<Item = String>) -> PyResult<()> {
     let (warnings, class) = (py.import("warnings")?, py.get_type::<PadplanWarning>());
     notes.into_iter().try_for_each(|note| warnings.call_method1("warn", (note, &class)).map(drop))
+}
+
+/// The `padplan` logger.
+pub(super) fn logger(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
+    static LOGGER: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let find = || py.import("logging")?.call_method1("getLogger", ("padplan",)).map(Bound::unbind);
+    Ok(LOGGER.get_or_try_init(py, find)?.bind(py))
 }
 
 fn exception(error: &Error, message: String) -> PyErr {

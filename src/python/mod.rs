@@ -35,7 +35,7 @@ mod native {
         padding::{pad_rows, pad_tokens, with_filler_rows},
         phases::{Composition, PhasedProfiler},
         plan::{Plan, WarmupStep},
-        profile::{LayerTable, config, layers, merge, variables},
+        profile::{LayerTable, config, cost_table, layers, merge, shapes, variables},
         settings::Settings,
         timing::{LatencyTracker, Span, Timeline},
         tpu::{

@@ -7,10 +7,15 @@ use anyhow::anyhow;
 use pyo3::prelude::*;
 
 use super::convert::document;
-use super::errors::from_file;
+use super::errors::{from_file, warn};
+use super::fit::{Cost, cost_or_model};
+use super::plan::Plan;
+use super::workload::Workload;
 use crate::cli::files;
 use crate::limits::MAX_FILE_BYTES;
-use crate::profile::{self, LayerView, MergeError, ProfilerSettings, merge_traces};
+use crate::profile::{
+    self, LayerView, MergeError, ProfilerSettings, ShapeChoice, ShapeList, merge_traces,
+};
 
 /// One table of a layerwise profile. `str` gives it as vLLM's own script prints it.
 #[pyclass(frozen, str = "{0}", module = "padplan.profile")]
@@ -84,4 +89,48 @@ pub(super) fn variables(
 ) -> BTreeMap<&'static str, String> {
     let (file, folder) = (config_file.to_string_lossy(), trace_dir.to_string_lossy());
     ProfilerSettings::variables(&file, &folder).map(|(name, value)| (name, value.to_owned())).into()
+}
+
+fn choose(
+    py: Python<'_>,
+    plan: &Plan,
+    workload: Option<&Bound<'_, PyAny>>,
+    choice: &ShapeChoice,
+) -> PyResult<ShapeList> {
+    let workload = workload.map(|it| Workload::of(it, plan.plan.settings())).transpose()?;
+    let histogram = workload.as_ref().map(|workload| &workload.get().histogram);
+    let list = py.detach(|| profile::shapes(&plan.plan, histogram, choice))?;
+    let missed = list.missed_steps;
+    warn(py, (missed > 0).then(|| format!("{missed} steps have no bucket and are left out")))?;
+    Ok(list)
+}
+
+/// The peak-memory shapes of `plan` and, with a workload, up to `top` that carry `share` of the cost in each phase.
+#[pyfunction]
+#[pyo3(signature = (
+    plan, workload = None, *, share = ShapeChoice::default().share, top = ShapeChoice::default().top, cost = None
+))]
+pub(super) fn shapes<'py>(
+    py: Python<'py>,
+    plan: &Plan,
+    workload: Option<&Bound<'_, PyAny>>,
+    share: f64,
+    top: usize,
+    cost: Option<&Cost>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let choice = ShapeChoice { share, top, range: false, cost: cost_or_model(cost) };
+    document(py, &choose(py, plan, workload, &choice)?.shapes)
+}
+
+/// The shapes worth measuring, as CSV text that `Cost` reads once its `ms` column is filled in.
+#[pyfunction]
+#[pyo3(signature = (plan, workload = None))]
+pub(super) fn cost_table(
+    py: Python<'_>,
+    plan: &Plan,
+    workload: Option<&Bound<'_, PyAny>>,
+) -> PyResult<String> {
+    let (choice, mut csv) = (ShapeChoice { range: true, ..ShapeChoice::default() }, Vec::new());
+    choose(py, plan, workload, &choice)?.write_cost_table(&mut csv)?;
+    Ok(String::from_utf8_lossy(&csv).into_owned())
 }

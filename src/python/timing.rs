@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyFloat, PyTuple};
 
 use super::convert::{document, save_json};
+use super::errors::logger;
 use crate::runtime::{self, Timer, Value};
 
 /// Times a `with` block, and logs the time to the `padplan` logger at the debug level.
@@ -43,13 +43,9 @@ impl LatencyTracker {
 
     #[pyo3(signature = (*_exception), text_signature = "($self, *exception)")]
     fn __exit__(&mut self, py: Python<'_>, _exception: &Bound<'_, PyTuple>) -> PyResult<()> {
-        static LOGGER: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         self.stopped_after = self.timer.as_ref().map(Timer::elapsed);
-        let logger = LOGGER.get_or_try_init(py, || {
-            py.import("logging")?.call_method1("getLogger", ("padplan",)).map(Bound::unbind)
-        })?;
         let record = (intern!(py, "Latency for '%s': %.3f seconds"), &self.name, self.elapsed());
-        logger.call_method1(py, intern!(py, "debug"), record).map(drop)
+        logger(py)?.call_method1(intern!(py, "debug"), record).map(drop)
     }
 }
 

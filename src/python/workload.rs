@@ -1,33 +1,30 @@
 //! Workloads and replayed steps.
 
 use std::collections::VecDeque;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use super::convert::from_document;
-use super::errors::{from_file, warn};
+use super::errors::{from_file, logger};
 use super::settings::Settings;
 use crate::cli::files;
-use crate::workload::{self, Note, Options, Reader, read_trace, write_histogram};
+use crate::cli::workload::{open_replay, read_workload};
+use crate::workload::{self, Options, write_histogram};
 use crate::{Error, Histogram};
 
 fn read_options(options: Option<&Bound<'_, PyDict>>) -> PyResult<Options> {
     options.map_or_else(|| Ok(Options::default()), |options| from_document("options", options))
 }
 
-/// The notes as sentences. Those on input that was left out or doubted are warnings too.
-fn report(py: Python<'_>, notes: &[Note], file: Option<&Path>) -> PyResult<Vec<String>> {
-    let place = file.map(|file| format!("{}: ", files::name(file))).unwrap_or_default();
-    let sentence = |note: &Note| format!("{place}{note}");
-    let is_assumption =
-        |note: &Note| matches!(note, Note::Replayed { .. } | Note::Unbounded { .. });
-    warn(py, notes.iter().filter(|note| !is_assumption(note)).map(sentence))?;
-    Ok(notes.iter().map(sentence).collect())
+/// Logs the notes that the command prints. Every replay has some, so they are no cause for a warning.
+fn log(py: Python<'_>, notes: &[String]) -> PyResult<()> {
+    let logger = logger(py)?;
+    notes.iter().try_for_each(|note| logger.call_method1("warning", ("%s", note)).map(drop))
 }
 
-/// How often each shape occurred in step logs, request traces or saved histograms, which add up.
+/// How often each shape occurred in step logs, request traces, saved histograms or folders of them, which add up.
 ///
 /// A trace is replayed under `settings`. `options` are the command's workload flags, such as `rate` and `input_column`.
 #[pyclass(frozen, module = "padplan")]
@@ -57,14 +54,9 @@ impl Workload {
         settings: &crate::Settings,
         options: &Options,
     ) -> PyResult<Self> {
-        let (mut reader, mut notes) = (Reader::new(settings, options)?, Vec::new());
-        for path in paths {
-            let found = py.detach(|| files::read(&path, |input| reader.add(input)));
-            notes.extend(report(py, &found.map_err(from_file)?, Some(&path))?);
-            py.check_signals()?;
-        }
-        let (histogram, overall) = py.detach(|| reader.finish())?;
-        notes.extend(report(py, &overall, None)?);
+        let read = py.detach(|| read_workload(&paths, settings, options));
+        let (histogram, notes) = read.map_err(from_file)?;
+        log(py, &notes)?;
         Ok(Self { histogram, notes })
     }
 }
@@ -138,14 +130,9 @@ impl Replay {
         options: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<Self> {
         let options = read_options(options)?;
-        let opened = py.detach(|| {
-            files::read(&trace, |input| {
-                let (requests, notes) = read_trace(input, &options)?;
-                Ok((workload::Replay::new(requests, &settings.0, &options)?, notes))
-            })
-        });
+        let opened = py.detach(|| open_replay(&trace, &settings.0, &options));
         let (replay, notes) = opened.map_err(from_file)?;
-        let notes = report(py, &[&notes[..], replay.notes()].concat(), Some(&trace))?;
+        log(py, &notes)?;
         Ok(Self { replay, ready: VecDeque::new(), notes })
     }
 
