@@ -169,6 +169,12 @@ fn describe(summary: &Summary, options: &Options, per_graph: Option<f64>) {
                 [row("fitted", fitted), row("stock", stock)],
             );
             note(format_args!("{steps}, in {}:\n{rows}", options.cost));
+            if fitted.missed_steps > 0 {
+                let share = 100.0 * fitted.missed_steps as f64 / fitted.steps as f64;
+                note(format_args!(
+                    "{share:.1}% of these steps lie beyond the plan's limits, and add no waste; `padplan check` names the limits."
+                ));
+            }
         }
         None => note("With no workload, this is the plan with the least blow-up."),
     }

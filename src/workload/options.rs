@@ -221,7 +221,7 @@ fn positive(name: &str, value: Option<u64>) -> Result<Option<u64>> {
 }
 
 /// Reads a switch as vllm-gaudi does.
-fn is_on(settings: &Settings, name: &str) -> bool {
+pub(super) fn is_on(settings: &Settings, name: &str) -> bool {
     let on = ["true", "t", "1", "yes", "y", "on"];
     settings.env.get(name).is_some_and(|text| on.iter().any(|on| on.eq_ignore_ascii_case(text)))
 }

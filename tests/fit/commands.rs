@@ -160,6 +160,20 @@ fn logs_that_bound_an_axis_give_a_range() {
 }
 
 #[test]
+fn tpu_ranks_in_processes_of_their_own_pad_by_themselves() {
+    let sandbox = Sandbox::new();
+    sandbox.write("trace.csv", "time_ms,input_tokens,output_tokens\n0,64,1\n0,24,1\n");
+    let score = |multiprocess| {
+        let args = format!(
+            "--runner tpu -dp 2 -e TPU_MULTIPROCESS_DP={multiprocess} --workload trace.csv"
+        );
+        sandbox.run(&format!("score {args} --format json")).ok().json()[0].take()
+    };
+    assert_eq!((&score(1)["steps"], &score(1)["cost"]), (&json!(2), &json!(64.0 + 32.0)));
+    assert_eq!((&score(0)["steps"], &score(0)["cost"]), (&json!(1), &json!(128.0)));
+}
+
+#[test]
 fn the_curve_falls_and_marks_stock() {
     let sandbox = with_requests();
     let curve =

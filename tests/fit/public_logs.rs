@@ -225,3 +225,49 @@ fn gaudi_on_other_slices_and_engines() {
         assert!(gain >= 2.0, "{trace} {engine}: {gain}");
     }
 }
+
+/// One engine for all four traces, so that each plan can serve each of them.
+#[test]
+#[ignore = "needs PADPLAN_DATA"]
+fn a_plan_on_other_traffic_stays_covered_and_wastes_more() {
+    let engine = "--max-num-batched-tokens 8192 --max-model-len 131072 --num-blocks 8193 --no-prefix-caching";
+    let traces = [
+        ("azure_code.csv", 1),
+        ("azure_conv.csv", 1),
+        ("mooncake_conversation.jsonl", 3),
+        ("mooncake_synthetic.jsonl", 4),
+    ];
+    let sandbox = Sandbox::new();
+    for (name, (trace, stretch)) in LOGS.iter().zip(traces) {
+        let trace = path(&format!("traces/{trace}"));
+        sandbox
+            .run(&format!(
+                "histogram {engine} --workload {trace} --stretch {stretch} -o {name}.json"
+            ))
+            .ok();
+        sandbox
+            .run(&format!("fit --runner gaudi {engine} --workload {name}.json -o {name}.yaml"))
+            .ok();
+    }
+    let [workloads, plans] =
+        ["json", "yaml"].map(|end| LOGS.iter().map(|name| format!("{name}.{end}")).join(" "));
+    sandbox.run(&format!("fit --runner gaudi {engine} --workload {workloads} -o all.yaml")).ok();
+    for (own, name) in LOGS.iter().enumerate() {
+        let scores = sandbox
+            .run(&format!("score {plans} all.yaml --workload {name}.json --format json"))
+            .ok()
+            .json();
+        let scores = scores.as_array().unwrap();
+        let cells = scores
+            .iter()
+            .map(|score| format!("{} {:.1}%", score["name"], 100.0 * number(&score["waste"])));
+        println!("on {name}: {}", cells.format(", "));
+        for score in &scores[..=LOGS.len()] {
+            assert!(
+                score["missed_steps"] == 0
+                    && number(&score["waste"]) >= number(&scores[own]["waste"]),
+                "{score}"
+            );
+        }
+    }
+}

@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use self::cache::{Cache, Keys};
 use self::scheduler::Scheduler;
-use super::options::Limits;
+use super::options::{Limits, is_on};
 use super::step::StepCounter;
 use super::trace::{MOONCAKE_HASH_TOKENS, Row, mix};
 use super::{Counting, Dropped, Note, Options, Step, Trace};
@@ -51,6 +51,8 @@ pub struct Replay {
     step_us: u64,
     token_us: u64,
     token_factor: u64,
+    /// Whether the ranks pad to a common shape.
+    pad_together: bool,
     notes: Vec<Note>,
 }
 
@@ -101,6 +103,7 @@ impl Replay {
             step_us,
             token_us,
             token_factor: if is_tpu { limits.ranks } else { 1 },
+            pad_together: limits.ranks > 1 && !(is_tpu && is_on(settings, "TPU_MULTIPROCESS_DP")),
             notes,
         })
     }
@@ -147,14 +150,16 @@ impl Replay {
 
     /// Counts the remaining steps. With several ranks a shape is what they all pad to, the busiest on each axis
     /// (on TPU, tokens times the rank count), and `ran_as` repeats it to say that nothing is hidden.
+    /// Under `TPU_MULTIPROCESS_DP` each rank pads by itself, and each is counted.
     pub fn histogram(mut self, counting: Counting) -> Result<Histogram> {
         let block_size = self.keys.block_size;
         let mut counter = StepCounter::new(Counting { block_size, ..counting });
-        let token_factor = self.token_factor;
+        let Self { token_factor, pad_together, .. } = self;
         while let Some(ranks) = self.next_step()? {
-            match ranks {
-                [step] => counter.count(step, None)?,
-                ranks => counter.count_ranks(ranks, token_factor)?,
+            if pad_together {
+                counter.count_ranks(ranks, token_factor)?;
+            } else {
+                ranks.iter().try_for_each(|step| counter.count(step, None))?;
             }
         }
         Ok(counter.finish())
