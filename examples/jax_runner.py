@@ -121,29 +121,40 @@ class Result(NamedTuple):
     graphs: int
     memory_mb: float
     warmup_s: float
+    warmup_cpu_s: float
     padding_percent: float
     serving_s: float
     serving_cpu_s: float
     late_compiles: int
 
 
+def clocks() -> NDArray[np.float64]:
+    return np.array([time.perf_counter(), time.process_time()])
+
+
 def trial(runners: Sequence[Runner], traffic: Sequence[Sequence[Request]]) -> list[Result]:
     """Start each runner, then let them take turns at every step, so that noise hits all alike."""
     starts = []
     for runner in runners:
-        with CountCompiles() as compiles, padplan.LatencyTracker("warm-up") as latency:
+        # Otherwise JAX reuses part of its work on sizes that an earlier runner had too.
+        jax.clear_caches()
+        before = clocks()
+        with CountCompiles() as compiles:
             memory = runner.profile_run()
             runner.warm_up()
-        starts.append((compiles.count, memory / 1e6, latency.elapsed))
+        wall, cpu = clocks() - before
+        starts.append((compiles.count, memory / 1e6, wall, cpu))
+    for runner in runners[:-1]:
+        runner.warm_up()
 
     seconds = np.zeros((len(runners), 2))
     with ForbidCompile() as late:
         for turn, batch in enumerate(traffic):
             for index in np.roll(range(len(runners)), turn):
-                before = time.perf_counter(), time.process_time()
+                before = clocks()
                 with runners[index].guard.strict():
                     runners[index].serve(batch)
-                seconds[index] += np.subtract((time.perf_counter(), time.process_time()), before)
+                seconds[index] += clocks() - before
 
     sizes = [size_of(batch) for batch in traffic]
     padded = [sum(runner.guard.admit(TOKENS, size) for size in sizes) for runner in runners]

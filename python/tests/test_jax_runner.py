@@ -82,6 +82,6 @@ def test_the_loop_closes(plan, tmp_path, capsys, monkeypatch):
     common = ["plan.yaml", "--trace", "trace.csv", "--width", "16", "--steps", "50"]
     jax_runner.main(["compare", *common])
     rows = [line[24:].split() for line in capsys.readouterr().out.splitlines()[3:]]
-    results = [jax_runner.Result(*map(float, row[:7])) for row in rows]
+    results = [jax_runner.Result(*map(float, row[:8])) for row in rows]
     assert [result.late_compiles for result in results] == [0] * 4
     assert results[0].graphs == plan.graphs > results[3].graphs
