@@ -15,6 +15,7 @@ use super::plan::{starting_plan, stock_plan};
 use super::settings::SettingsArgs;
 use super::workload::WorkloadArgs;
 use crate::fit::{Curve, Score, curve, score};
+use crate::settings::read::StartupLog;
 use crate::{Histogram, Plan};
 
 const BAR_WIDTH: f64 = 40.0;
@@ -58,6 +59,11 @@ impl Comparison {
         let workload = self.workload.read(stock.settings())?;
         plans.push(("stock".to_owned(), stock));
         Ok((plans, workload))
+    }
+
+    /// The start-up log, if one was given.
+    pub(super) fn log(&self, stock: &Plan) -> Result<Option<StartupLog>> {
+        Ok(self.settings.gather(Some(stock.settings()))?.log)
     }
 }
 
