@@ -70,6 +70,11 @@ impl<'a> Column<'a> {
             .map(|gap| format!("Gap at {} {}: {}", gap.phase, gap.shape, gap.reason));
         let faults = check.faults.iter().map(|fault| format!("Fault: {}", fault.reason));
         let beyond = check.beyond_limits.iter().map(|text| format!("Beyond the limits: {text}"));
+        let outside = (check.covered && score.missed_steps > 0).then(|| {
+            "The steps with no bucket lie beyond the plan's limits. If that is a surprise, compare its settings \
+             with those of the server that the workload came from."
+                .to_owned()
+        });
         let tally = |count: usize, noun| {
             let or_more = if check.unlisted > 0 { " or more" } else { "" };
             counted(count as u64, noun) + or_more
@@ -91,8 +96,13 @@ impl<'a> Column<'a> {
                 (false, _) => tally(check.gaps.len(), "gap"),
             },
             passed: check.passed(),
-            findings: chain![gaps.take(FINDINGS_SHOWN), faults.take(FINDINGS_SHOWN), beyond]
-                .collect(),
+            findings: chain![
+                gaps.take(FINDINGS_SHOWN),
+                faults.take(FINDINGS_SHOWN),
+                outside,
+                beyond
+            ]
+            .collect(),
         })
     }
 }

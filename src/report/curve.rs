@@ -68,7 +68,9 @@ fn figure(curve: &Curve, plans: &[&Judged<'_>]) -> Figure {
     });
     let lines =
         curve.points.iter().tuple_windows().map(|(a, b)| Form::Line(at(a), at(b)).mark("fit", ""));
-    let label = Form::Label(at(&curve.stock), "stock".to_owned()).mark("stock", "");
+    let label =
+        Form::Label((at(&curve.stock).0, y.at(bounds(&curve.stock)[1])), "stock".to_owned())
+            .mark("stock", "");
 
     let x_ticks = round_numbers().map(|graphs| (x.at(graphs as f64), number(graphs)));
     let y_ticks =

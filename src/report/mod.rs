@@ -93,6 +93,7 @@ impl<'a> Report<'a> {
             runner: self.stock.runner(),
             steps: words::counted(stock.score.steps, "step"),
             sources: words::some_of(self.sources.iter(), SOURCES_NAMED),
+            has_phases: stock.served.len() > 1,
             headline: answer::headline(plans.first(), &stock),
             columns: chain(&plans, [&stock])
                 .map(|judged| Column::new(judged, self.per_graph))
@@ -169,6 +170,7 @@ struct Page<'a> {
     runner: Runner,
     steps: String,
     sources: String,
+    has_phases: bool,
     headline: String,
     columns: Vec<Column<'a>>,
     cost_model: String,

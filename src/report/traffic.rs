@@ -157,10 +157,11 @@ impl PhaseView<'_> {
             let lines = clusters(rungs, |rung| (at(rung) / RUNG_GAP) as u32).map(|rungs| {
                 rungs.mark(Form::Line((at(rungs.last), 0.0), (at(rungs.last), 100.0)), "rung")
             });
+            // Dense rungs would hide the bars, so they show through them.
             let marks = chain![
+                lines,
                 bars.iter().map(|entry| bar("bar", "", entry)),
-                missed.iter().map(|entry| bar("bar missed", " with no bucket", entry)),
-                lines
+                missed.iter().map(|entry| bar("bar missed", " with no bucket", entry))
             ];
             Chart {
                 name: judged.name.to_owned(),
@@ -176,9 +177,10 @@ impl PhaseView<'_> {
         Figure {
             title: match self.name == measure.label {
                 true => format!("Steps by {}", self.name),
-                false => format!("Steps by {}: {}", measure.label, self.name),
+                false => format!("{} steps by {}", self.name, measure.label),
             },
-            caption: "A step is padded to a rung on its right. Both scales are logarithmic."
+            caption: "A step is padded to a rung on its right. Both scales are logarithmic, and bars hold \
+                      more sizes after each power of two."
                 .to_owned(),
             legend,
             charts,
@@ -212,7 +214,7 @@ impl PhaseView<'_> {
             let at = |bucket| (x.at(across.of(bucket)), y.at(up.of(bucket)));
             let place = |bucket| <[f64; 2]>::from(at(bucket)).map(|at| (at / DOT_GAP) as u32);
             let dots = clusters(judged.buckets(self.name), place).map(|buckets| {
-                let radius = if buckets.steps > 0 { 3.0 } else { 2.0 };
+                let radius = if buckets.steps > 0 { 3.5 } else { 2.2 };
                 buckets.mark(Form::Dot(at(buckets.last), radius), "bucket")
             });
             Chart {
@@ -229,7 +231,7 @@ impl PhaseView<'_> {
         let buckets = self.plans.iter().flat_map(|(judged, _)| judged.buckets(self.name));
         let folded = self.name == PROMPT && buckets.into_iter().any(|(b, _)| BATCH.of(b) > 1);
         Figure {
-            title: format!("Heat map: {}", self.name),
+            title: format!("{} steps, as a heat map", self.name),
             caption: format!(
                 "A step is padded to a bucket above it and on its right. Both scales are logarithmic.{}",
                 if folded { " All batch sizes are drawn together." } else { "" }

@@ -42,6 +42,7 @@ pub(super) fn duration(seconds: f64) -> String {
     let (whole, minutes) = (seconds.round() as u64, (seconds / 60.0).round() as u64);
     match whole {
         ..60 => format!("{} s", (seconds * 1000.0).round() / 1000.0),
+        60..3600 if whole % 60 == 0 => format!("{minutes} min"),
         60..3600 => format!("{} min {} s", whole / 60, whole % 60),
         _ => format!("{} h {} min", number(minutes / 60), minutes % 60),
     }
