@@ -28,7 +28,9 @@ fn a_ladder_pads_to_the_smallest_rung_that_holds() {
 #[test]
 fn a_set_finds_the_first_bucket_that_holds() {
     let shapes = vec(prop_oneof![30 => shape(), 1 => any::<[u64; 3]>().prop_map(Shape::from)], 60);
-    for_all(1000, (vec(shape(), 1..150), shapes), |(buckets, shapes)| {
+    // Dense sets get a table of answers, and the others are searched.
+    let dense = vec([0..9u64, 0..9u64, 0..9u64].prop_map(Shape::from), 1..150);
+    for_all(1000, (prop_oneof![dense, vec(shape(), 1..150)], shapes), |(buckets, shapes)| {
         let set = BucketSet::new(buckets.clone()).unwrap();
         let sorted = buckets.into_iter().sorted().dedup().collect_vec();
         assert_eq!(set.iter().collect_vec(), sorted);

@@ -2,6 +2,7 @@
 
 mod set;
 mod shape;
+mod table;
 
 pub use set::BucketSet;
 pub(crate) use set::Row;

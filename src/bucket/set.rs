@@ -1,8 +1,11 @@
 //! A sorted set of buckets with an index for the first-covering rule.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::Shape;
+use super::table::Table;
 use crate::limits::{MAX_BUCKETS, MAX_SIZE, at_most};
 use crate::{Error, Result};
 
@@ -27,6 +30,8 @@ pub struct BucketSet {
     blocks: Vec<u32>,
     /// A binary tree of maxima whose leaves, the second half, are each row's largest block count.
     tops: Vec<u32>,
+    /// Answers lookups without a search, where it is small enough.
+    table: Option<Arc<Table>>,
 }
 
 /// The buckets that share a batch and a query.
@@ -89,7 +94,11 @@ impl BucketSet {
         for node in (1..leaves).rev() {
             tops[node] = tops[2 * node].max(tops[2 * node + 1]);
         }
-        Ok(Self { keys, starts, blocks: packed.iter().map(|&[.., blocks]| blocks).collect(), tops })
+        let blocks = packed.into_iter().map(|[.., blocks]| blocks).collect();
+        let mut set = Self { keys, starts, blocks, tops, table: None };
+        set.blocks.shrink_to_fit();
+        set.table = Table::new(set.rows(), &set.blocks).map(Arc::new);
+        Ok(set)
     }
 
     /// The first bucket in tuple order that is at least `shape` on every axis. Does not allocate.
@@ -101,6 +110,13 @@ impl BucketSet {
     /// Like [`find`](Self::find), with the bucket's position in [`iter`](Self::iter).
     #[inline]
     pub fn locate(&self, shape: Shape) -> Option<(usize, Shape)> {
+        let Some(table) = &self.table else { return self.search(shape) };
+        let cell = table.find(shape)?;
+        let (batch, query) = unpack(*self.keys.get(cell.row as usize)?);
+        Some((cell.position as usize, Shape::new(batch, query, cell.blocks.into())))
+    }
+
+    fn search(&self, shape: Shape) -> Option<(usize, Shape)> {
         if shape.batch | shape.query | shape.blocks > MAX_SIZE {
             return None;
         }

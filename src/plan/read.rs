@@ -48,9 +48,17 @@ fn parse_file(text: &str, is_json: bool) -> Result<PlanFile<Digest>> {
 fn parse<T: DeserializeOwned>(text: &str, _is_json: bool) -> Result<T> {
     #[cfg(feature = "formats")]
     if _is_json {
-        return serde_json::from_str(text).map_err(|error| Error::input(error.to_string()));
+        return serde_json::from_str(text).map_err(explained);
     }
-    serde_yaml::from_str(text).map_err(|error| Error::input(error.to_string()))
+    serde_yaml::from_str(text).map_err(explained)
+}
+
+fn explained(error: impl ToString) -> Error {
+    let message = error.to_string().replace("expected u64", "expected a whole number");
+    let is_stray = message.contains("cannot start any token");
+    Error::input(
+        message + if is_stray { "; indent with spaces, and leave out any ``` fence" } else { "" },
+    )
 }
 
 fn refuse_costly_yaml(text: &str) -> Result<()> {
@@ -59,7 +67,7 @@ fn refuse_costly_yaml(text: &str) -> Result<()> {
         let is_text = |part: &&str| part.starts_with('#') || part.starts_with("bucket_file: \"");
         for byte in line.split('\r').filter(|part| !is_text(part)).flat_map(str::bytes) {
             bytes += 1;
-            items += usize::from(b",:-[{".contains(&byte));
+            items += usize::from(b",:?-[{".contains(&byte));
             match byte {
                 b'*' => aliases += 1,
                 b'[' | b'{' => depth += 1,
@@ -120,7 +128,8 @@ impl Lifted {
                         at_most("buckets in a plan", count, MAX_BUCKETS)?;
                     }
                 }
-                None => lifted.rest.push_str(line),
+                // Text pasted from a web page has these. padplan writes them as escapes.
+                None => lifted.rest.push_str(&line.replace('\u{a0}', " ")),
             }
             lifted.rest.push('\n');
             in_run = bucket.is_some() || (in_run && line.trim().is_empty());

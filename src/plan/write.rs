@@ -129,9 +129,9 @@ impl Display for Text<'_> {
             match c {
                 '"' | '\\' => write!(f, "\\{c}"),
                 '\n' => f.write_str("\\n"),
-                // YAML takes these for line breaks or refuses them.
+                // Read back, these would be taken for line breaks or spaces, or refused.
                 '\0'..='\x1f'
-                | '\x7f'..='\u{9f}'
+                | '\x7f'..='\u{a0}'
                 | '\u{2028}'
                 | '\u{2029}'
                 | '\u{feff}'

@@ -68,7 +68,8 @@ fn plan_files_as_people_save_them() {
         let clean = saved(name);
         let read = |bytes: &[u8]| sandbox.run_with_input("plan - --format yaml", bytes).ok().stdout;
         let titled = format!("# The plan of the chat service\n---\n{clean}").into_bytes();
-        for variant in resaved(&clean).into_iter().chain([titled]) {
+        let pasted = name.ends_with("yaml").then(|| clean.replace(": ", ":\u{a0}").into_bytes());
+        for variant in resaved(&clean).into_iter().chain([titled]).chain(pasted) {
             assert_eq!(read(&variant), read(clean.as_bytes()));
         }
     }
@@ -102,6 +103,7 @@ fn broken_plan_files_name_the_cause() {
     let cases = [
         (String::new(), "empty"),
         ("runner: gaudi".to_owned(), "format"),
+        (clean.replace("  max_num_seqs", "\tmax_num_seqs"), "indent with spaces"),
         (clean.replace("graphs:", "graph:"), "unknown field `graph`"),
         (clean.replace("  decode:", "  prompt:"), "prompt"),
         (clean.replace("  decode:", "  Decode:"), "prompt, decode"),
