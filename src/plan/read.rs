@@ -10,6 +10,8 @@ use crate::{Error, Extent, Result, Shape};
 
 /// The YAML parser holds hundreds of bytes for each item, so the items that it sees are bounded.
 const MAX_FREE_FORM_ITEMS: usize = 1_500_000;
+/// It also copies the text several times. The longest bucket file that a plan can quote fits.
+const MAX_FREE_FORM_BYTES: usize = 100 << 20;
 /// Each alias can stand for the whole text.
 const MAX_ALIASED_BYTES: usize = 16 << 20;
 /// The YAML parser takes time quadratic in the depth.
@@ -61,6 +63,12 @@ fn explained(error: impl ToString) -> Error {
     )
 }
 
+fn too_much_free_form() -> Error {
+    Error::input(
+        "a YAML plan this large must keep the layout that padplan writes; or save it as JSON",
+    )
+}
+
 fn refuse_costly_yaml(text: &str) -> Result<()> {
     let (mut items, mut aliases, mut bytes, mut depth) = (0, 0_usize, 0, 0_usize);
     for (number, line) in (1..).zip(text.lines()) {
@@ -83,9 +91,7 @@ fn refuse_costly_yaml(text: &str) -> Result<()> {
         }
     }
     if items > MAX_FREE_FORM_ITEMS {
-        return Err(Error::input(
-            "a YAML plan this large must keep the layout that padplan writes; or save it as JSON",
-        ));
+        return Err(too_much_free_form());
     }
     if aliases.saturating_mul(bytes) > MAX_ALIASED_BYTES {
         return Err(Error::input(
@@ -112,6 +118,9 @@ impl Lifted {
         let mut lifted = Self::default();
         let (mut lines, mut in_buckets, mut in_run, mut count) = (text.lines(), false, false, 0);
         while let Some(line) = lines.next() {
+            if lifted.rest.len() + line.len() > MAX_FREE_FORM_BYTES {
+                return Err(too_much_free_form());
+            }
             if starts_section(line) {
                 in_buckets = line.trim_end() == "buckets:";
             }
@@ -123,10 +132,7 @@ impl Lifted {
                         lifted.runs.push(Vec::new());
                     }
                     lifted.runs.last_mut().into_iter().for_each(|run| run.push(bucket));
-                    count += 1;
-                    if count > MAX_BUCKETS {
-                        at_most("buckets in a plan", count, MAX_BUCKETS)?;
-                    }
+                    count = at_most("buckets in a plan", count + 1, MAX_BUCKETS)?;
                 }
                 // Text pasted from a web page has these. padplan writes them as escapes.
                 None => lifted.rest.push_str(&line.replace('\u{a0}', " ")),

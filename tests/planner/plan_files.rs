@@ -114,6 +114,7 @@ fn broken_plan_files_name_the_cause() {
         (clean.replacen("- [1, 128, 0]", "- [18446744073709551615, 0, 99] # by hand", 1), "limit"),
         (clean.replace("VLLM_CONTIGUOUS_PA", "VLLM_PROMPT_BS_BUCKET_MAXX"), "no runner reads"),
         (format!("format: 1\nbuckets: {}", "[".repeat(500_000)), "nested"),
+        (format!("format: 1\nbuckets:\n{}1", "? ".repeat(2_000_000)), "this large"),
         (format!("{}1", "{\"buckets\": ".repeat(500_000)), "line 1"),
         (format!("format: 1\nrunner: tpu\nbuckets:\n  a0: &a0 [1, 2]\n{laughs}"), "buckets.a1"),
         (format!("format: 1\nrunner: tpu\nbuckets:\n  a: &a [{copies}"), "aliases"),
