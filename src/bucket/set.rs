@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::Shape;
-use super::table::Table;
+use super::table::{Cell, Table};
 use crate::limits::{MAX_BUCKETS, MAX_SIZE, at_most};
 use crate::{Error, Result};
 
@@ -56,6 +56,7 @@ fn key(batch: u64, query: u64) -> u64 {
     batch << 32 | query
 }
 
+#[inline]
 fn unpack(key: u64) -> (u64, u64) {
     (key >> 32, key & u64::from(u32::MAX))
 }
@@ -110,30 +111,34 @@ impl BucketSet {
     /// Like [`find`](Self::find), with the bucket's position in [`iter`](Self::iter).
     #[inline]
     pub fn locate(&self, shape: Shape) -> Option<(usize, Shape)> {
-        let Some(table) = &self.table else { return self.search(shape) };
-        let cell = table.find(shape)?;
+        let cell = match &self.table {
+            Some(table) => table.find(shape)?,
+            None => self.search(shape.batch, shape.query, shape.blocks)?,
+        };
         let (batch, query) = unpack(*self.keys.get(cell.row as usize)?);
         Some((cell.position as usize, Shape::new(batch, query, cell.blocks.into())))
     }
 
-    fn search(&self, shape: Shape) -> Option<(usize, Shape)> {
-        if shape.batch | shape.query | shape.blocks > MAX_SIZE {
+    /// Takes the sizes apart so that they stay in registers on the way to the table.
+    fn search(&self, batch: u64, query: u64, blocks: u64) -> Option<Cell> {
+        if batch | query | blocks > MAX_SIZE {
             return None;
         }
-        let blocks = shape.blocks as u32;
-        let mut wanted = key(shape.batch, shape.query);
+        let blocks = blocks as u32;
+        let mut wanted = key(batch, query);
         loop {
             let row =
                 self.first_row_holding(self.keys.partition_point(|&key| key < wanted), blocks)?;
-            let (batch, query) = unpack(self.keys[row]);
-            if query >= shape.query {
-                let start = self.starts[row] as usize;
-                let rungs = &self.blocks[start..self.starts[row + 1] as usize];
+            let (found_batch, found_query) = unpack(self.keys[row]);
+            if found_query >= query {
+                let start = self.starts[row];
+                let rungs = &self.blocks[start as usize..self.starts[row + 1] as usize];
                 let rung = rungs.partition_point(|&rung| rung < blocks);
-                return Some((start + rung, Shape::new(batch, query, (*rungs.get(rung)?).into())));
+                let position = start + rung as u32;
+                return Some(Cell { position, row: row as u32, blocks: *rungs.get(rung)? });
             }
             // A larger batch starts again at its shortest query.
-            wanted = key(batch, shape.query);
+            wanted = key(found_batch, query);
         }
     }
 
