@@ -84,8 +84,10 @@ fn holds(
                     &Options { budget: Budget::Graphs(graphs), ..Options::default() },
                 )
             };
-            let Err(Error::Budget { smallest, .. }) = within(0) else {
-                panic!("no graphs were enough: {:?}", within(0).err())
+            let smallest = match within(0) {
+                Err(Error::Budget { smallest, .. }) => smallest,
+                Err(Error::Setting { name, .. }) if name == "VLLM_MERGED_PREFILL" => return Ok(()),
+                other => panic!("with no graphs: {:?}", other.err()),
             };
             let too_few = within(smallest - 1).err();
             prop_assert!(

@@ -92,7 +92,7 @@ impl Fitter<'_> {
             .ok_or_else(|| Error::missing("workload", "a curve shows waste on one"))?;
         let (seen, judged) = parts(demand);
         let mut optimiser = self.optimiser(self.aim(seen))?;
-        let fewest = optimiser.fewest()?;
+        let fewest = optimiser.fewest();
         let most = (2 * self.stock.graphs()).min(MOST_GRAPHS_TRIED / 4).max(2 * fewest);
         let ratio = (most as f64 / fewest as f64).powf(1.0 / f64::from(CURVE_POINTS - 1));
         let budgets =
@@ -178,7 +178,7 @@ impl Fitter<'_> {
         demand: &Demand,
         most: f64,
     ) -> Result<(usize, Plan)> {
-        let fewest = optimiser.fewest()?;
+        let fewest = optimiser.fewest();
         let mut attempt = |budget| {
             let plan = self.solve(optimiser, budget)?;
             Ok::<_, Error>((self.score(&plan, demand, Part::All)?.waste, plan))
@@ -215,13 +215,13 @@ impl Fitter<'_> {
         let budget = self.graphs_allowed()?;
         let within = |blowup| self.optimiser(Aim { blowup, ..self.aim(Part::All) });
         let mut best = within(self.options.max_blowup)?;
-        if best.fewest()? <= budget {
+        if best.fewest() <= budget {
             let (mut low, mut high) = (1.0, self.options.max_blowup.min(1e9));
             // Ladders are quick enough to be settled to the last digit.
             for _ in 0..if matches!(self.freedom, Freedom::Gaudi(_)) { 8 } else { 50 } {
                 let middle = f64::sqrt(low * high);
                 let mut optimiser = within(middle)?;
-                if optimiser.fewest()? <= budget {
+                if optimiser.fewest() <= budget {
                     (best, high) = (optimiser, middle)
                 } else {
                     low = middle

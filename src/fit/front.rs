@@ -32,10 +32,6 @@ impl<T> Front<T> {
             })
         })
     }
-
-    pub fn fewest(&self) -> usize {
-        self.0.keys().next().copied().unwrap_or(usize::MAX)
-    }
 }
 
 /// One plan from each front, with the least cost within `budget` graphs and then the fewest graphs.

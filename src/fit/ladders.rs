@@ -152,13 +152,13 @@ impl<'a> LadderFit<'a> {
 }
 
 impl Optimiser for LadderFit<'_> {
-    fn fewest(&mut self) -> Result<usize> {
+    fn fewest(&mut self) -> usize {
         let fewest = |chains: &[Chain]| chains.iter().map(Chain::fewest).min().unwrap_or(0);
-        Ok(self.axes.iter().map(|(_, chains)| fewest(chains)).sum::<usize>() * self.graphs_per_rung)
+        self.axes.iter().map(|(_, chains)| fewest(chains)).sum::<usize>() * self.graphs_per_rung
     }
 
     fn solve(&mut self, budget: usize) -> Result<Buckets> {
-        let (rungs, smallest) = (budget / self.graphs_per_rung, self.fewest()?);
+        let (rungs, smallest) = (budget / self.graphs_per_rung, self.fewest());
         let mut fronts = vec![Front::default(); self.axes.len()];
         for ((_, chains), front) in self.axes.iter().zip(&mut fronts) {
             chains.iter().try_for_each(|chain| chain.solve(rungs, front))?;

@@ -223,7 +223,7 @@ impl<'a> Aim<'a> {
 
 trait Optimiser {
     /// The fewest graphs that give coverage and the blow-up bound.
-    fn fewest(&mut self) -> Result<usize>;
+    fn fewest(&mut self) -> usize;
 
     /// The best buckets found within `budget` graphs, or [`Error::Budget`].
     fn solve(&mut self, budget: usize) -> Result<Buckets>;

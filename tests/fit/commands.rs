@@ -174,6 +174,19 @@ fn tpu_ranks_in_processes_of_their_own_pad_by_themselves() {
 }
 
 #[test]
+fn merged_prefill_names_the_budget_that_can_be_fitted() {
+    let sandbox = Sandbox::new();
+    let engine = "--runner gaudi --max-model-len 8192 --num-blocks 4096 -e VLLM_MERGED_PREFILL=1";
+    sandbox
+        .run(&format!("fit {engine} --max-num-batched-tokens 8192"))
+        .refused(&["(1, 1, 64)", "max_num_batched_tokens to 3968"]);
+    assert!(
+        number(&fitted(&sandbox, &format!("{engine} --max-num-batched-tokens 3968")).1["blowup"])
+            <= 4.0
+    );
+}
+
+#[test]
 fn the_curve_falls_and_marks_stock() {
     let sandbox = with_requests();
     let curve =
