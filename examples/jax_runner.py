@@ -137,7 +137,7 @@ def trial(runners: Sequence[Runner], traffic: Sequence[Sequence[Request]]) -> li
     starts = []
     for runner in runners:
         # Otherwise JAX reuses part of its work on sizes that an earlier runner had too.
-        jax.clear_caches()
+        jax.clear_caches()  # type: ignore[no-untyped-call, unused-ignore]
         before = clocks()
         with CountCompiles() as compiles:
             memory = runner.profile_run()
