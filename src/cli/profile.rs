@@ -235,6 +235,7 @@ impl ShapesArgs {
             writeln!(out, "{}", output::table(header, list.shapes.iter().map(shape_row)))?;
             if workload.is_some() {
                 writeln!(out, "Cost is the share of the phase, in {}.", choice.cost)?;
+                writeln!(out, "These shapes carry {}.", carried(&list.shapes))?;
             }
             if list.missed_steps > 0 {
                 writeln!(out, "{} steps have no bucket and are left out.", list.missed_steps)?;
@@ -250,6 +251,15 @@ impl ShapesArgs {
 /// Measurements take hours to make, so only a table without any is replaced.
 fn is_unfilled(csv: &str) -> bool {
     csv.lines().enumerate().all(|(row, line)| line.ends_with(if row == 0 { ",ms" } else { "," }))
+}
+
+/// Each phase's listed share, which `--top` can keep below `--share`.
+fn carried(shapes: &[ProfileShape]) -> String {
+    let totals = shapes.chunk_by(|a, b| a.phase == b.phase).filter_map(|listed| {
+        let share: f64 = listed.iter().map(|shape| shape.cost_share).sum::<Option<f64>>()?;
+        Some(format!("{:.1}% of {}", 100.0 * share, listed[0].phase.escape_debug()))
+    });
+    totals.reduce(|all, next| format!("{all} and {next}")).unwrap_or("no cost".to_owned())
 }
 
 fn shape_row(listed: &ProfileShape) -> [String; 6] {

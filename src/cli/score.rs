@@ -63,7 +63,8 @@ impl Comparison {
 
     /// The start-up log, if one was given.
     pub(super) fn log(&self, stock: &Plan) -> Result<Option<StartupLog>> {
-        Ok(self.settings.gather(Some(stock.settings()))?.log)
+        let gathered = self.settings.gather(Some(stock.settings()));
+        Ok(gathered.context("settings are read a second time, so give files and not pipes")?.log)
     }
 }
 

@@ -16,6 +16,8 @@ const CELLS: u64 = 48;
 /// Rungs, or buckets, that are nearer than this percentage of the plot share a mark.
 const RUNG_GAP: f64 = 0.5;
 const DOT_GAP: f64 = 2.0;
+/// More buckets than this get fewer and smaller dots, which leave the cells in sight.
+const CROWD: usize = 1000;
 const SHADES: u32 = 6;
 
 /// One of the sizes of a shape.
@@ -212,9 +214,11 @@ impl PhaseView<'_> {
                     .mark(format!("h{}", steps.max(1).ilog(base)), tip)
             });
             let at = |bucket| (x.at(across.of(bucket)), y.at(up.of(bucket)));
-            let place = |bucket| <[f64; 2]>::from(at(bucket)).map(|at| (at / DOT_GAP) as u32);
+            let is_crowded = judged.buckets(self.name).nth(CROWD).is_some();
+            let (gap, size) = if is_crowded { (2.0 * DOT_GAP, 2.5) } else { (DOT_GAP, 3.5) };
+            let place = |bucket| <[f64; 2]>::from(at(bucket)).map(|at| (at / gap) as u32);
             let dots = clusters(judged.buckets(self.name), place).map(|buckets| {
-                let radius = if buckets.steps > 0 { 3.5 } else { 2.2 };
+                let radius = if buckets.steps > 0 { size } else { 2.2 };
                 buckets.mark(Form::Dot(at(buckets.last), radius), "bucket")
             });
             Chart {

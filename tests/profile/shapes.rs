@@ -84,7 +84,7 @@ fn a_filled_cost_table_feeds_fit_and_is_never_replaced() {
         let fit =
             format!("fit {settings} --workload requests.csv --row-count 200 --cost costs.csv");
         sandbox.run("profile shapes plan.json --cost-table costs.csv").ok();
-        sandbox.run(write).ok();
+        assert!(sandbox.run(write).ok().stdout.contains("These shapes carry "));
         sandbox.run(&fit).refused(&["line 2", "ms is empty"]);
 
         let empty = sandbox.read("costs.csv");
