@@ -24,10 +24,8 @@ pub fn fallback_size(size: u64, step: u64) -> Result<u64> {
         return Ok(size);
     }
     positive("step", step)?;
-    let mut root = (size as f64).cbrt() as u64;
-    while root.saturating_pow(3) < size {
-        root += 1;
-    }
+    // In floating point, as the runner has it: the exact root differs from about 10^14 on.
+    let root = (size as f64).powf(1.0 / 3.0).ceil() as u64;
     root.checked_mul(step)
         .and_then(|stride| size.checked_next_multiple_of(stride))
         .ok_or_else(|| Error::TooLarge { what: "size".into(), asked: size, limit: MAX_SIZE })

@@ -42,6 +42,7 @@ fn share_a_row(a: Extent, b: Extent) -> bool {
 
 impl Plan {
     /// What turns the variables and listed buckets of `old` into those of this plan.
+    #[allow(clippy::result_large_err, reason = "coalesce returns both items as its error")]
     pub fn changes_from<'a>(&'a self, old: &'a Self) -> impl Iterator<Item = Change<'a>> {
         let set = self
             .settings

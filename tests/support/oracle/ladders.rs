@@ -86,7 +86,7 @@ pub fn sglang(plan: &Plan) -> Outcome {
     let overlap = engine.two_batch_overlap == Some(true);
     let mut alignment = engine.attention_tp_size.unwrap_or(1) * if overlap { 2 } else { 1 };
     let context_ranks = engine.attention_cp_size.unwrap_or(1);
-    if alignment % context_ranks != 0 {
+    if !alignment.is_multiple_of(context_ranks) {
         alignment *= context_ranks;
     }
     let width = if overlap { 1 } else { engine.num_speculative_tokens.unwrap_or(0) + 1 };
@@ -95,7 +95,7 @@ pub fn sglang(plan: &Plan) -> Outcome {
         largest.min(sent.unwrap_or(largest))
     };
 
-    let is_aligned = |size: &u64| (size * width) % alignment == 0;
+    let is_aligned = |size: &u64| (size * width).is_multiple_of(alignment);
     let pool = engine.max_num_seqs.map_or(u64::MAX, |pool| pool.div_ceil(alignment) * alignment);
     let (decode, prefill) = (rungs(plan, "decode"), rungs(plan, "prefill"));
     let kept_decode: Vec<u64> = decode.iter().map(|&n| n.min(pool)).filter(is_aligned).collect();
