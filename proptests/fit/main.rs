@@ -2,6 +2,8 @@
 
 mod gaudi_optimum;
 mod one_axis;
+#[path = "../../tests/support/oracle.rs"]
+mod oracle;
 mod promises;
 #[path = "../../tests/support/mod.rs"]
 mod support;

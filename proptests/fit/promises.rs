@@ -37,10 +37,16 @@ fn settings(runner: Runner, pairs: &Pairs) -> Settings {
 }
 
 fn replayed(settings: &Settings, lengths: &[(f64, u64)]) -> Histogram {
-    let longest = settings.engine.max_model_len.unwrap_or(2000) / 2;
+    let engine = &settings.engine;
+    let cache = engine
+        .num_blocks
+        .zip(engine.block_size)
+        .map_or(u64::MAX, |(blocks, tokens)| (blocks - 1) * tokens);
+    let longest = engine.max_model_len.unwrap_or(2000).min(cache) / 2;
     let mut trace = Trace::default();
     for (index, &(share, output)) in lengths.iter().enumerate() {
-        let input = 1 + (share * share * longest as f64) as u64;
+        let (input, output) =
+            (1 + (share * share * longest as f64) as u64, output.min(longest / 2));
         trace
             .push(Request { arrival_ns: index as i64 * 20_000_000, input, output, hash_ids: &[] })
             .unwrap();
@@ -100,6 +106,10 @@ fn holds(
             let (plan, summary) = (&fitted.plan, &fitted.summary);
             prop_assert!(plan.graphs() <= budget);
             prop_assert!(plan.check().unwrap().passed());
+            // The simulation lists every batch, which only a small Gaudi engine allows.
+            if runner != Runner::Gaudi || settings.engine.max_model_len < Some(100) {
+                prop_assert!(crate::oracle::simulate(plan).is_clean());
+            }
             // Prompts of one token each, padded to a block each, are past the bound whatever the plan.
             let batch = plan
                 .phase("prompt")
@@ -161,6 +171,29 @@ fn gaudi() {
         "VLLM_PROMPT_BS_BUCKET_MAX=16",
     ];
     holds(Runner::Gaudi, 40, table, &modes);
+}
+
+#[test]
+fn small_gaudi_against_the_simulation() {
+    let table: &[(_, &[_])] = &[
+        ("max_num_seqs", &["2", "4", "6"]),
+        ("max_num_batched_tokens", &["16", "30", "64"]),
+        ("max_model_len", &["24", "50", "96"]),
+        ("block_size", &["2", "4"]),
+        ("num_blocks", &["9", "40"]),
+        ("prefix_caching", &["true", "false"]),
+        ("num_speculative_tokens", &["", "", "1"]),
+        ("data_parallel_size", &["", "", "2"]),
+        ("VLLM_CONTIGUOUS_PA", &["", "", "1"]),
+        ("VLLM_MERGED_PREFILL", &["", "", "", "1"]),
+        ("VLLM_PROMPT_BS_BUCKET_MAX", &["", "", "4"]),
+    ];
+    holds(
+        Runner::Gaudi,
+        30,
+        table,
+        &["num_speculative_tokens=1", "data_parallel_size=2", "VLLM_CONTIGUOUS_PA=1"],
+    );
 }
 
 #[test]

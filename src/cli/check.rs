@@ -31,7 +31,7 @@ pub(super) struct CheckArgs {
 impl CheckArgs {
     /// Whether the plan passed.
     pub(super) fn run(&self) -> Result<bool> {
-        let check = starting_plan(self.plan.as_deref(), &self.settings)?.check()?;
+        let check = starting_plan(self.plan.as_deref(), &self.settings)?.0.check()?;
         match self.output.emit(&check, |out| describe(&check, out)) {
             // The verdict must survive `| head`.
             Err(error) if !super::is_closed_pipe(&error) => Err(error),

@@ -98,7 +98,7 @@ pub(super) fn seconds(text: &str) -> Result<f64, String> {
 }
 
 /// `10%` or `0.1`. A bare 10 could mean either.
-fn share(text: &str) -> Result<f64, String> {
+pub(super) fn share(text: &str) -> Result<f64, String> {
     let share = match text.trim().strip_suffix('%') {
         Some(percent) => percent.trim().parse().ok().map(|percent: f64| percent / 100.0),
         None => text.trim().parse().ok().filter(|&share| share <= 1.0),

@@ -43,7 +43,7 @@ pub(super) struct PlanArgs {
 
 impl PlanArgs {
     pub(super) fn run(&self) -> Result<()> {
-        let start = starting_plan(self.plan.as_deref(), &self.settings)?;
+        let (start, _) = starting_plan(self.plan.as_deref(), &self.settings)?;
         let stock =
             if start.is_stock() { Ok(start.clone()) } else { Plan::stock(start.settings()) };
         if self.stock {
@@ -73,12 +73,15 @@ pub(crate) fn load(path: &Path) -> Result<Plan> {
 }
 
 /// The plan at `path` under any new settings or, without one, the stock plan of the settings.
-pub(super) fn starting_plan(path: Option<&Path>, args: &SettingsArgs) -> Result<Plan> {
-    let Some(path) = path else { return Ok(stock_plan(args)?.0) };
+pub(super) fn starting_plan(
+    path: Option<&Path>,
+    args: &SettingsArgs,
+) -> Result<(Plan, Option<StartupLog>)> {
+    let Some(path) = path else { return stock_plan(args) };
     let plan = load(path)?;
     let gathered = args.gather(Some(plan.settings()))?;
     if !gathered.given {
-        return Ok(plan);
+        return Ok((plan, None));
     }
     if gathered.settings.runner != Some(plan.runner()) {
         bail!(
@@ -90,7 +93,7 @@ pub(super) fn starting_plan(path: Option<&Path>, args: &SettingsArgs) -> Result<
     note_verdicts(&gathered.settings)?;
     let plan = plan.with_settings(&gathered.settings)?;
     gathered.log.iter().for_each(|log| compare_with_log(&plan, log));
-    Ok(plan)
+    Ok((plan, gathered.log))
 }
 
 /// The stock plan of the settings, with notes on what became of each.

@@ -178,8 +178,8 @@ impl ConfigArgs {
 pub(super) struct ShapesArgs {
     /// The plan file
     plan: PathBuf,
-    /// List the costliest buckets of each phase until they carry this share of its cost, from 0 to 1
-    #[arg(long, default_value_t = ShapeChoice::default().share)]
+    /// List the costliest buckets of each phase until they carry this share of its cost, such as 90%
+    #[arg(long, value_parser = super::fit::share, default_value_t = ShapeChoice::default().share)]
     share: f64,
     /// List at most N buckets of a phase for their cost
     #[arg(long, value_name = "N", default_value_t = ShapeChoice::default().top)]

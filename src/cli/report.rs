@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
 use itertools::Itertools;
 
 use super::files;
 use super::fit::seconds;
 use super::output::note;
-use super::score::Comparison;
+use super::score::{Comparison, Loaded};
 use crate::Plan;
 use crate::plan::DEFAULT_RUNNER_PATH;
 use crate::report::Report;
@@ -39,15 +39,11 @@ pub(super) struct ReportArgs {
 impl ReportArgs {
     pub(super) fn run(&self) -> Result<()> {
         let options = self.comparison.fitting.options()?;
-        let (mut plans, workload) = self.comparison.load()?;
-        let (_, stock) = plans.pop().context("there is no stock plan")?;
-        let per_graph = match self.per_graph {
-            None => self.comparison.log(&stock)?.and_then(|log| per_graph(&log, &plans, &stock)),
-            given => given,
-        };
+        let Loaded { plans, stock, workload, log } = self.comparison.load()?;
         let report = Report {
             options,
-            per_graph,
+            per_graph: self.per_graph.or_else(|| per_graph(&log?, &plans, &stock)),
+            sources: self.comparison.workload.names(),
             curve: !self.no_curve,
             runner_path: &self.runner_path,
             ..Report::new(&plans, &stock, &workload)

@@ -29,24 +29,35 @@ pub(super) struct Comparison {
     #[command(flatten)]
     pub fitting: FittingArgs,
     #[command(flatten)]
-    workload: WorkloadArgs,
+    pub workload: WorkloadArgs,
     #[command(flatten)]
     settings: SettingsArgs,
 }
 
+/// What a [`Comparison`] names.
+pub(super) struct Loaded {
+    pub plans: Vec<(String, Plan)>,
+    pub stock: Plan,
+    pub workload: Histogram,
+    pub log: Option<StartupLog>,
+}
+
 impl Comparison {
-    /// The plans with their names, stock last, and the workload.
-    pub(super) fn load(&self) -> Result<(Vec<(String, Plan)>, Histogram)> {
+    pub(super) fn load(&self) -> Result<Loaded> {
         ensure!(!self.workload.is_empty(), "give the traffic to judge on with --workload FILE");
-        let named = self
-            .plans
-            .iter()
-            .map(|path| Ok((files::name(path), starting_plan(Some(path), &self.settings)?)));
-        let mut plans: Vec<(String, Plan)> = named.collect::<Result<_>>()?;
-        let stock = match plans.first() {
-            Some((name, first)) => Plan::stock(first.settings())
-                .with_context(|| format!("the stock plan for {name}"))?,
-            None => stock_plan(&self.settings)?.0,
+        let (mut plans, mut log) = (Vec::new(), None);
+        for path in &self.plans {
+            let plan;
+            (plan, log) = starting_plan(Some(path), &self.settings)?;
+            plans.push((files::name(path), plan));
+        }
+        let (stock, log) = match plans.first() {
+            Some((name, first)) => (
+                Plan::stock(first.settings())
+                    .with_context(|| format!("the stock plan for {name}"))?,
+                log,
+            ),
+            None => stock_plan(&self.settings)?,
         };
         for (name, plan) in &plans {
             ensure!(
@@ -56,15 +67,7 @@ impl Comparison {
                 stock.runner()
             );
         }
-        let workload = self.workload.read(stock.settings())?;
-        plans.push(("stock".to_owned(), stock));
-        Ok((plans, workload))
-    }
-
-    /// The start-up log, if one was given.
-    pub(super) fn log(&self, stock: &Plan) -> Result<Option<StartupLog>> {
-        let gathered = self.settings.gather(Some(stock.settings()));
-        Ok(gathered.context("settings are read a second time, so give files and not pipes")?.log)
+        Ok(Loaded { workload: self.workload.read(stock.settings())?, plans, stock, log })
     }
 }
 
@@ -90,8 +93,9 @@ struct Named<'a> {
 
 impl ScoreArgs {
     pub(super) fn run(&self) -> Result<()> {
-        let (options, (plans, workload)) =
-            (self.comparison.fitting.options()?, self.comparison.load()?);
+        let options = self.comparison.fitting.options()?;
+        let Loaded { mut plans, stock, workload, .. } = self.comparison.load()?;
+        plans.push(("stock".to_owned(), stock));
         let scores = plans.iter().map(|(name, plan)| {
             score(plan, &workload, &options.cost).map(|score| Named { name, score })
         });
@@ -141,9 +145,9 @@ pub(super) struct CurveArgs {
 
 impl CurveArgs {
     pub(super) fn run(&self) -> Result<()> {
-        let (options, (plans, workload)) =
-            (self.comparison.fitting.options()?, self.comparison.load()?);
-        let curve = curve(plans[0].1.settings(), &workload, &options)?;
+        let options = self.comparison.fitting.options()?;
+        let Loaded { stock, workload, .. } = self.comparison.load()?;
+        let curve = curve(stock.settings(), &workload, &options)?;
         self.output.emit(&curve, |out| draw(&curve, out))
     }
 }

@@ -130,6 +130,11 @@ impl WorkloadArgs {
         self.workload.is_empty()
     }
 
+    /// The files as they were given.
+    pub(super) fn names(&self) -> Vec<String> {
+        self.workload.iter().map(|path| files::name(path)).collect()
+    }
+
     /// Counts all the files and prints their notes.
     pub(super) fn read(&self, settings: &Settings) -> Result<Histogram> {
         let options =

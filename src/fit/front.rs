@@ -25,12 +25,13 @@ impl<T> Front<T> {
     /// The plans that cost less than all with fewer graphs, as (graphs, cost, plan).
     pub fn iter(&self) -> impl Iterator<Item = (usize, f64, &T)> {
         let mut cheapest = f64::INFINITY;
-        self.0.iter().filter_map(move |(&graphs, (cost, plan))| {
-            (*cost < cheapest * (1.0 - NOISE)).then(|| {
-                cheapest = *cost;
-                (graphs, *cost, plan)
-            })
-        })
+        self.0.iter().map(|(&graphs, (cost, plan))| (graphs, *cost, plan)).filter(
+            move |&(_, cost, _)| {
+                let is_cheaper = cost < cheapest * (1.0 - NOISE);
+                cheapest = if is_cheaper { cost } else { cheapest };
+                is_cheaper
+            },
+        )
     }
 }
 

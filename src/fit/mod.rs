@@ -175,9 +175,12 @@ pub fn curve(settings: &Settings, workload: &Histogram, options: &Options) -> Re
     Fitter::with(settings, Some(workload), options, |fitter| fitter.curve())
 }
 
+/// Shapes, each with its number of steps.
+pub type StepCounts = Vec<(Extent, u64)>;
+
 /// Each phase that a fit chooses, with the shapes that `workload` sends to it and their step counts.
 /// Where the log only bounds a shape, this is the smallest.
-pub fn traffic(plan: &Plan, workload: &Histogram) -> Result<Vec<(String, Vec<(Extent, u64)>)>> {
+pub fn traffic(plan: &Plan, workload: &Histogram) -> Result<Vec<(String, StepCounts)>> {
     let freedom = plan.model().freedom(plan.listed())?;
     let demand = Demand::new(plan, &freedom, workload)?;
     let (names, extent): (Vec<&str>, fn(Shape) -> Extent) = match &freedom {
@@ -213,11 +216,7 @@ impl<'a> Aim<'a> {
     /// The least common multiple of `step` and the user's alignment.
     fn aligned(&self, step: u64) -> u64 {
         let align = self.options.align.unwrap_or(1);
-        let (mut a, mut b) = (step, align);
-        while b > 0 {
-            (a, b) = (b, a % b);
-        }
-        step / a * align
+        step / crate::ladder::gcd(step, align) * align
     }
 }
 

@@ -77,3 +77,8 @@ impl TryFrom<Vec<u64>> for Ladder {
         Self::new(sizes)
     }
 }
+
+/// The greatest common divisor, from which alignments are combined.
+pub(crate) fn gcd(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}

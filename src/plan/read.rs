@@ -6,16 +6,11 @@ use serde::de::DeserializeOwned;
 use super::file::{Digest, PlanFile, known_format};
 use super::{Plan, WarmupStep};
 use crate::limits::{MAX_BUCKETS, at_most};
+use crate::settings::yaml::{explained, refuse_costly, too_much_free_form};
 use crate::{Error, Extent, Result, Shape};
 
-/// The YAML parser holds hundreds of bytes for each item, so the items that it sees are bounded.
-const MAX_FREE_FORM_ITEMS: usize = 1_500_000;
-/// It also copies the text several times. The longest bucket file that a plan can quote fits.
+/// The YAML parser copies the text several times. The longest bucket file that a plan can quote fits.
 const MAX_FREE_FORM_BYTES: usize = 100 << 20;
-/// Each alias can stand for the whole text.
-const MAX_ALIASED_BYTES: usize = 16 << 20;
-/// The YAML parser takes time quadratic in the depth.
-const MAX_DEPTH: usize = 100;
 
 impl Plan {
     /// Reads a plan file, YAML or JSON. The derived fields are recomputed; [`check`](Self::check) reports stale ones.
@@ -28,7 +23,7 @@ impl Plan {
             return parse_file(text, true)?.try_into();
         }
         let lifted = Lifted::from(text)?;
-        refuse_costly_yaml(&lifted.rest)?;
+        refuse_costly(&lifted.rest)?;
         let file = parse_file(&lifted.rest, false)?;
         lifted.put_back(file).try_into()
     }
@@ -53,52 +48,6 @@ fn parse<T: DeserializeOwned>(text: &str, _is_json: bool) -> Result<T> {
         return serde_json::from_str(text).map_err(explained);
     }
     serde_yaml::from_str(text).map_err(explained)
-}
-
-fn explained(error: impl ToString) -> Error {
-    let message = error.to_string().replace("expected u64", "expected a whole number");
-    let is_stray = message.contains("cannot start any token");
-    Error::input(
-        message + if is_stray { "; indent with spaces, and leave out any ``` fence" } else { "" },
-    )
-}
-
-fn too_much_free_form() -> Error {
-    Error::input(
-        "a YAML plan this large must keep the layout that padplan writes; or save it as JSON",
-    )
-}
-
-fn refuse_costly_yaml(text: &str) -> Result<()> {
-    let (mut items, mut aliases, mut bytes, mut depth) = (0, 0_usize, 0, 0_usize);
-    for (number, line) in (1..).zip(text.lines()) {
-        let is_text = |part: &&str| part.starts_with('#') || part.starts_with("bucket_file: \"");
-        for byte in line.split('\r').filter(|part| !is_text(part)).flat_map(str::bytes) {
-            bytes += 1;
-            items += usize::from(b",:?-[{".contains(&byte));
-            match byte {
-                b'*' => aliases += 1,
-                b'[' | b'{' => depth += 1,
-                b']' | b'}' => depth = depth.saturating_sub(1),
-                _ => {}
-            }
-            if depth > MAX_DEPTH {
-                return Err(Error::at_line(
-                    number,
-                    format!("nested more than {MAX_DEPTH} levels deep"),
-                ));
-            }
-        }
-    }
-    if items > MAX_FREE_FORM_ITEMS {
-        return Err(too_much_free_form());
-    }
-    if aliases.saturating_mul(bytes) > MAX_ALIASED_BYTES {
-        return Err(Error::input(
-            "too many YAML aliases for a file of this size; write the values out",
-        ));
-    }
-    Ok(())
 }
 
 /// The lines of buckets and warm-up steps that stand as padplan writes them. They are nearly all of a large file, so

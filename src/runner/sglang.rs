@@ -6,6 +6,7 @@ use super::{
     Buckets, Check, DummyRequests, Export, FaultKind, FreeAxis, Freedom, Grid, Model, Phase, Reach,
     WarmupStep, at_least_one, positive,
 };
+use crate::ladder::gcd;
 use crate::{Engine, Error, Histogram, Ladder, Result};
 
 const DECODE: &str = "decode";
@@ -151,10 +152,6 @@ fn largest(
     let Some(listed) = listed else { return positive(&format!("{phase}_max_bs"), max, default) };
     at_least_one(&format!("{phase}_bs"), listed.iter().copied().min().unwrap_or(0))?;
     Ok(listed.iter().copied().max().unwrap_or(default))
-}
-
-fn gcd(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }
 
 impl Captures {

@@ -6,12 +6,14 @@ pub(crate) mod env_values;
 #[cfg(feature = "formats")]
 pub mod read;
 mod variables;
+#[cfg(feature = "yaml")]
+pub(crate) mod yaml;
 
 pub use axis::Axis;
 pub(crate) use engine::parse_size;
 pub use engine::{Engine, Key, Kind};
 pub use variables::is_bucket_variable;
-pub(crate) use variables::{intended_variable, reader_of};
+pub(crate) use variables::{intended_variable, is_true, reader_of};
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -149,6 +151,11 @@ impl Settings {
         self.runner.or(custom).or(implied.ok()).ok_or_else(|| {
             Error::missing("runner", "give --runner gaudi, tpu, vllm, sglang or custom")
         })
+    }
+
+    /// Whether the variable `name` is set and true.
+    pub(crate) fn is_on(&self, name: &str) -> bool {
+        self.env.get(name).is_some_and(|text| is_true(text))
     }
 
     /// Adds the source of a setting to an error about it.

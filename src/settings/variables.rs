@@ -37,6 +37,11 @@ static KNOWN: LazyLock<Vec<(String, Runner)>> = LazyLock::new(|| {
     gaudi.chain(TPU.map(|name| (name.to_owned(), Runner::Tpu))).collect()
 });
 
+/// Reads a switch as vllm-gaudi does: anything else is false.
+pub(crate) fn is_true(text: &str) -> bool {
+    ["true", "t", "1", "yes", "y", "on"].iter().any(|word| text.eq_ignore_ascii_case(word))
+}
+
 /// The runner that reads the variable `name`.
 pub(crate) fn reader_of(name: &str) -> Option<Runner> {
     KNOWN.iter().find(|(known, _)| known == name).map(|&(_, runner)| runner)

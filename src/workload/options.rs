@@ -157,7 +157,7 @@ impl Counting {
         let batch_max = settings.env.get(BATCH_MAX).filter(|_| wanted == Wanted::All);
         let batch_max = batch_max.map_or(Ok(1), |text| parse_size(BATCH_MAX, text));
         let limit = batch_max.map_err(|error| settings.locate(error))?.min(limits.max_num_seqs);
-        let prompt_batching = if is_on(settings, "VLLM_MERGED_PREFILL") {
+        let prompt_batching = if settings.is_on("VLLM_MERGED_PREFILL") {
             PromptBatching::Merged
         } else if limit > 1 && limits.ranks == 1 {
             PromptBatching::Batched { limit, token_budget: limits.token_budget }
@@ -196,7 +196,7 @@ impl Limits {
             budget => budget,
         };
         let contiguous =
-            matches!(runner, None | Some(Runner::Gaudi)) && is_on(settings, "VLLM_CONTIGUOUS_PA");
+            matches!(runner, None | Some(Runner::Gaudi)) && settings.is_on("VLLM_CONTIGUOUS_PA");
         Ok(Self {
             max_num_seqs: given("max_num_seqs", engine.max_num_seqs)?
                 .unwrap_or(DEFAULT_MAX_NUM_SEQS),
@@ -218,10 +218,4 @@ fn positive(name: &str, value: Option<u64>) -> Result<Option<u64>> {
         }
         _ => Ok(value),
     }
-}
-
-/// Reads a switch as vllm-gaudi does.
-pub(super) fn is_on(settings: &Settings, name: &str) -> bool {
-    let on = ["true", "t", "1", "yes", "y", "on"];
-    settings.env.get(name).is_some_and(|text| on.iter().any(|on| on.eq_ignore_ascii_case(text)))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::runner::{at_least_one, positive, scheduler_limits};
-use crate::settings::parse_size;
+use crate::settings::{is_true, parse_size};
 use crate::{Error, Result, Settings};
 
 pub(super) const STRATEGY: &str = "VLLM_BUCKETING_STRATEGY";
@@ -53,11 +53,6 @@ pub(crate) struct Gaudi {
     pub(super) env: BTreeMap<String, String>,
     /// The `*_BUCKET_*` variables.
     pub(super) ranges: BTreeMap<String, u64>,
-}
-
-/// Anything else is false to the runner.
-pub(super) fn is_true(text: &str) -> bool {
-    ["true", "t", "1", "yes", "y", "on"].iter().any(|word| text.eq_ignore_ascii_case(word))
 }
 
 /// The axis and the parameter of a variable such as `VLLM_PROMPT_BS_BUCKET_MAX`.

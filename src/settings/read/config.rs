@@ -14,10 +14,9 @@ use super::arguments::{Arguments, Audience, Place};
 use super::doubt::Doubts;
 use super::flags::{FLAGS, Flag};
 use crate::settings::variables::nearest;
-use crate::settings::{Settings, env_values};
+use crate::settings::{Settings, env_values, yaml};
 use crate::{Error, Result};
 
-const MAX_DEPTH: usize = 100;
 const TOP_KEYS: [&str; 5] = ["runner", "engine", "env", "axes", "bucket_file"];
 
 /// Reads YAML or JSON with `runner`, `engine`, `env` and, for a custom runner, `axes`.
@@ -26,37 +25,11 @@ pub fn config(text: &str) -> Result<Settings> {
     let (mut settings, mut arguments) = (Settings::default(), Arguments::default());
     let top = Top { settings: &mut settings, arguments: &mut arguments };
     let text = text.replace('\u{a0}', " ");
-    check_nesting(&text)?;
-    serde_yaml::Deserializer::from_str(&text).deserialize_any(top).map_err(|error| {
-        let is_stray = error.to_string().contains("cannot start any token");
-        let hint =
-            if is_stray { "; YAML takes no tabs for indenting, and no ``` fence" } else { "" };
-        Error::input(format!("{error}{hint}"))
-    })?;
+    yaml::refuse_costly(&text)?;
+    serde_yaml::Deserializer::from_str(&text).deserialize_any(top).map_err(yaml::explained)?;
     arguments.apply(&mut settings)?;
     settings.sources.clear();
     Ok(settings)
-}
-
-/// The parser takes quadratic time to find this out.
-fn check_nesting(text: &str) -> Result<()> {
-    let mut depth = 0_usize;
-    for (line, content) in (1..).zip(text.lines()) {
-        for byte in content.bytes() {
-            match byte {
-                b'[' | b'{' if depth == MAX_DEPTH => {
-                    return Err(Error::at_line(
-                        line,
-                        format!("nested more than {MAX_DEPTH} levels deep"),
-                    ));
-                }
-                b'[' | b'{' => depth += 1,
-                b']' | b'}' => depth = depth.saturating_sub(1),
-                _ => {}
-            }
-        }
-    }
-    Ok(())
 }
 
 struct Top<'a> {

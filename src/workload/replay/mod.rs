@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use self::cache::{Cache, Keys};
 use self::scheduler::Scheduler;
-use super::options::{Limits, is_on};
+use super::options::Limits;
 use super::step::StepCounter;
 use super::trace::{MOONCAKE_HASH_TOKENS, Row, mix};
 use super::{Counting, Dropped, Note, Options, Step, Trace};
@@ -103,7 +103,7 @@ impl Replay {
             step_us,
             token_us,
             token_factor: if is_tpu { limits.ranks } else { 1 },
-            pad_together: limits.ranks > 1 && !(is_tpu && is_on(settings, "TPU_MULTIPROCESS_DP")),
+            pad_together: limits.ranks > 1 && !(is_tpu && settings.is_on("TPU_MULTIPROCESS_DP")),
             notes,
         })
     }
