@@ -46,7 +46,7 @@ impl ExportArgs {
         let export = plan.export(
             self.runner_path.as_deref().or(local_path.as_deref()).unwrap_or(DEFAULT_RUNNER_PATH),
         )?;
-        if !plan.check()?.covered {
+        if !export.covered {
             note("This plan is not covered; `padplan check` shows its gaps.");
         }
         let shell = export.to_shell()?;

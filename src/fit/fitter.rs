@@ -1,6 +1,7 @@
 //! The course of a fit: the budget, the trial on later steps, and the final plan.
 
 use std::iter::successors;
+use std::{panic, thread};
 
 use itertools::Itertools;
 
@@ -44,22 +45,20 @@ impl Fitter<'_> {
 
     pub fn fit(&self) -> Result<Fit> {
         let Some(demand) = &self.demand else { return self.least_blowup() };
-        let mut optimiser = self.optimiser(self.aim(Part::All))?;
-        let (budget, plan) = match self.options.budget {
-            Budget::Waste(most) => self.fewest_within(&mut *optimiser, demand, most)?,
-            _ => (self.graphs_allowed()?, self.solve(&mut *optimiser, self.graphs_allowed()?)?),
-        };
         let (seen, judged) = parts(demand);
-        let tried = if seen == Part::All {
-            plan.clone()
+        let on_all = || self.optimiser(self.aim(Part::All));
+        let on_earlier = |budget| (seen != judged).then(|| self.trial_plan(budget)).transpose();
+        let (budget, plan, tried) = if let Budget::Waste(most) = self.options.budget {
+            let plan = self.fewest_within(&mut *on_all()?, demand, most)?;
+            let tried = on_earlier(plan.graphs());
+            (plan.graphs(), plan, tried)
         } else {
-            // The earlier steps give other candidates, which may need a graph more.
-            let mut earlier = self.optimiser(self.aim(seen))?;
-            match self.solve(&mut *earlier, budget) {
-                Err(Error::Budget { smallest, .. }) => self.solve(&mut *earlier, smallest),
-                other => other,
-            }?
+            let budget = self.graphs_allowed()?;
+            let (plan, tried) =
+                side_by_side(|| self.solve(&mut *on_all()?, budget), || on_earlier(budget));
+            (budget, plan?, tried)
         };
+        let tried = tried?.unwrap_or_else(|| plan.clone());
         let trial = Trial {
             held_out: seen != judged,
             fitted: self.score(&tried, demand, judged)?,
@@ -99,11 +98,19 @@ impl Fitter<'_> {
             (0..CURVE_POINTS).map(|point| (fewest as f64 * ratio.powi(point)).round() as usize);
         let budgets = budgets
             .chain(Some(self.stock.graphs()).filter(|graphs| (fewest..most).contains(graphs)));
-        let points = budgets
-            .sorted()
-            .dedup()
-            .map(|budget| self.score(&self.solve(&mut *optimiser, budget)?, demand, judged));
-        let mut points: Vec<Score> = points.collect::<Result<_>>()?;
+        let budgets = budgets.sorted().dedup().collect_vec();
+        let scores = |optimiser: &mut dyn Optimiser, budgets: &[usize]| -> Result<Vec<Score>> {
+            budgets
+                .iter()
+                .map(|&budget| self.score(&self.solve(optimiser, budget)?, demand, judged))
+                .collect()
+        };
+        let (small, large) = budgets.split_at(budgets.len().div_ceil(2));
+        let (small, large) = side_by_side(
+            || scores(&mut *optimiser, small),
+            || scores(&mut *self.optimiser(self.aim(seen))?, large),
+        );
+        let mut points = [small?, large?].concat();
         points.sort_by_key(|point| point.graphs);
         points.dedup_by_key(|point| point.graphs);
         Ok(Curve {
@@ -111,6 +118,15 @@ impl Fitter<'_> {
             points,
             stock: self.score(self.stock, demand, judged)?,
         })
+    }
+
+    /// A fit to the earlier steps. They give other candidates, which may need a graph more than the budget.
+    fn trial_plan(&self, budget: usize) -> Result<Plan> {
+        let mut optimiser = self.optimiser(self.aim(Part::Earlier))?;
+        match self.solve(&mut *optimiser, budget) {
+            Err(Error::Budget { smallest, .. }) => self.solve(&mut *optimiser, smallest),
+            other => other,
+        }
     }
 
     fn aim(&self, part: Part) -> Aim<'_> {
@@ -177,7 +193,7 @@ impl Fitter<'_> {
         optimiser: &mut dyn Optimiser,
         demand: &Demand,
         most: f64,
-    ) -> Result<(usize, Plan)> {
+    ) -> Result<Plan> {
         let fewest = optimiser.fewest();
         let mut attempt = |budget| {
             let plan = self.solve(optimiser, budget)?;
@@ -200,7 +216,7 @@ impl Fitter<'_> {
                     _ => failed = middle,
                 }
             }
-            return Ok((best.graphs(), best));
+            return Ok(best);
         }
         let problem = format!(
             "is out of reach; the least found is {:.2}%, with {} graphs",
@@ -249,4 +265,14 @@ impl Fitter<'_> {
 /// The steps to fit on and those to judge on.
 fn parts(demand: &Demand) -> (Part, Part) {
     if demand.is_ordered() { (Part::Earlier, Part::Later) } else { (Part::All, Part::All) }
+}
+
+/// Runs `second` on a thread of its own, or after `first` where there are no threads. Neither sees the other.
+fn side_by_side<A, B: Send>(first: impl FnOnce() -> A, second: impl Fn() -> B + Sync) -> (A, B) {
+    thread::scope(|scope| match thread::Builder::new().spawn_scoped(scope, &second) {
+        Ok(running) => {
+            (first(), running.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
+        }
+        Err(_) => (first(), second()),
+    })
 }

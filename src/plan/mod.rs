@@ -305,14 +305,17 @@ impl Plan {
     /// What to give the runner so that it builds exactly this plan. `runner_path` is where the runner will find
     /// [`Export::file`]. Fails if the runner would drop or add a bucket.
     pub fn export(&self, runner_path: &str) -> Result<Export> {
-        let faults = if self.stock { Vec::new() } else { self.check()?.faults };
-        if let Some(fault) = faults.into_iter().find(|fault| fault.kind == FaultKind::Unloadable) {
+        let Check { covered, faults, .. } = self.check()?;
+        if let Some(fault) =
+            faults.iter().find(|fault| !self.stock && fault.kind == FaultKind::Unloadable)
+        {
             return Err(Error::setting(
                 "buckets",
                 format!("{}; `padplan plan` on the file mends that", fault.reason),
             ));
         }
         let mut export = self.model.export(&self.listed, self.stock, runner_path)?;
+        export.covered = covered;
         // The export replaces the keys that list sizes or name the largest.
         let is_replaced =
             |key: &str| ["_sizes", "_bs", "capture_size"].iter().any(|end| key.ends_with(end));

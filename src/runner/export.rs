@@ -16,6 +16,8 @@ pub struct Export {
     pub unset: Vec<String>,
     /// The engine values that the plan holds for.
     pub assumes: BTreeMap<String, String>,
+    /// Whether the plan is covered.
+    pub covered: bool,
     /// Other steps to take by hand.
     pub notes: Vec<String>,
     /// The text of the file that the runner reads: Gaudi's bucket file, or a custom runner's config.
