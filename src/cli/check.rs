@@ -12,7 +12,7 @@ use super::settings::SettingsArgs;
 use crate::plan::Check;
 
 /// Of each phase's gaps and each kind of fault, in the view for people.
-const SHOWN: usize = 8;
+const SHOWN: usize = 16;
 
 /// Prove that every reachable shape has a warmed bucket; exit 1 on a gap or a fault
 #[derive(Args, Debug)]

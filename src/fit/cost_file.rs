@@ -43,8 +43,8 @@ impl CostTable {
                 b"decode" => &mut decode,
                 other => {
                     return Err(row.error(format!(
-                        "phase must be prompt or decode, not \"{}\"",
-                        other.escape_ascii()
+                        "phase must be prompt or decode, not {:?}",
+                        String::from_utf8_lossy(other)
                     )));
                 }
             };
