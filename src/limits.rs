@@ -11,7 +11,7 @@ pub const MAX_BUCKETS: u64 = 4_000_000;
 /// The longest line of a log or table, in bytes.
 pub const MAX_LINE_BYTES: u64 = 16 << 20;
 
-/// The largest config, launch script or cost table, in bytes.
+/// The largest config or launch script, in bytes.
 pub const MAX_SETTINGS_BYTES: u64 = 4 << 20;
 
 /// The largest file that is read whole: a plan, a bucket file, a histogram or a layer profile, in bytes.

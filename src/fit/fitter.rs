@@ -78,7 +78,10 @@ impl Fitter<'_> {
             kept_stock,
             trial: Some(trial),
             waste: Some(whole.waste),
-            lower_bound: self.lower_bound(demand, budget, &whole)?,
+            // A kept stock plan need not be aligned.
+            lower_bound: self
+                .lower_bound(demand, budget, &whole)?
+                .map(|bound| if kept_stock { bound.min(whole.waste) } else { bound }),
             ..self.summary(&plan, budget, whole.blowup)
         };
         Ok(Fit { plan, summary })

@@ -136,8 +136,8 @@ pub struct Summary {
     pub trial: Option<Trial>,
     /// The waste of the plan on the whole workload, which it was fitted to.
     pub waste: Option<f64>,
-    /// No aligned plan within the budget wastes less than this on the whole workload. Absent on Gaudi with a cost
-    /// table.
+    /// No aligned plan within the budget and the blow-up bound wastes less than this on the whole workload.
+    /// Absent on Gaudi with a cost table.
     pub lower_bound: Option<f64>,
 }
 

@@ -6,7 +6,8 @@
 
 use itertools::{Itertools, iproduct};
 
-use super::family::{Family, Kind, quantiles};
+use super::candidates::quantiles;
+use super::family::{Family, Kind};
 use crate::fit::score::share;
 use crate::fit::{Aim, Score};
 use crate::runner::gaudi::{Gaudi, MERGED_BAND};

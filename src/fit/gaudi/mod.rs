@@ -4,9 +4,11 @@
 mod anneal;
 mod board;
 mod bound;
+mod candidates;
 mod family;
 mod rows;
 mod search;
+mod setup;
 
 pub(super) use bound::lower_bound;
 
