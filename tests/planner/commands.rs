@@ -148,7 +148,7 @@ fn json_has_the_keys_that_scripts_rely_on() {
     let check = run(&format!("check {GAUDI}"));
     assert_eq!((check.status, &check.json()["covered"]), (1, &json!(false)));
     assert_eq!(keys(&check.json()["gaps"][0]), "phase shape reason");
-    assert_eq!(keys(&run("export plan.yaml").ok().json()), "env args unset assumes notes");
+    assert_eq!(keys(&run("export plan.yaml").ok().json()), "env args unset assumes covered notes");
     let requests = json!([{"count": 1, "query_tokens": 2048, "context_tokens": 6144}]);
     let first = json!({"phase": "prompt", "shape": [1, 2048, 48], "dummy_requests": requests});
     assert_eq!(run("warmup plan.yaml").ok().json()[0], first);
