@@ -10,10 +10,11 @@ use super::front::{Front, split};
 use super::hull::window_minima;
 use super::weights::Weights;
 use super::{Aim, Optimiser};
-use crate::limits::{MAX_BUCKETS, at_most};
+use crate::limits::at_most;
 use crate::runner::{Buckets, FreeAxis, Reach};
 use crate::{Error, Ladder, Result};
 
+const MAX_CANDIDATES: u64 = 300_000;
 /// The programme keeps one link for each candidate and number of rungs.
 const MAX_LINKS: u64 = 64_000_000;
 
@@ -39,7 +40,8 @@ fn candidates(axis: &FreeAxis, top: u64, aim: &Aim<'_>) -> Result<Vec<u64>> {
     let step = aim.aligned(axis.step);
     let tiled = axis.tiled && aim.options.align.is_none() && aim.options.cost.table.is_none();
     let free_up_to = if tiled { top.min(128) } else { top };
-    at_most("candidate sizes (raise --align)", free_up_to / step + top / 128, MAX_BUCKETS)?;
+    let count = free_up_to / step + if tiled { top / 128 } else { 0 };
+    at_most("candidate sizes (raise --align)", count, MAX_CANDIDATES)?;
     let tiles = chain((192..=512).step_by(64), (640..).step_by(128))
         .take_while(|&size| tiled && size <= top);
     Ok((1..=free_up_to / step)

@@ -59,6 +59,17 @@ fn rungs_follow_the_tiles_unless_told_otherwise() {
 }
 
 #[test]
+fn too_many_candidates_are_refused_and_alignment_thins_them() {
+    let sandbox = Sandbox::new();
+    sandbox.write("axes.yaml", "axes: {tokens: [2000000000]}");
+    sandbox.run("fit --config axes.yaml --max-graphs 5").refused(&["--align", "300000"]);
+    assert_eq!(
+        fitted(&sandbox, "--config axes.yaml --max-graphs 5 --align 100000000").0["graphs"],
+        5
+    );
+}
+
+#[test]
 fn traffic_that_changes_keeps_the_stock_plan() {
     let sandbox = Sandbox::new();
     let rows = (0..2000).map(|step| {
