@@ -24,3 +24,11 @@ pub(crate) fn at_most(what: &str, asked: u64, limit: u64) -> Result<u64> {
     }
     Ok(asked)
 }
+
+/// Passes `value` through if it is a size of at least 1.
+pub(crate) fn at_least_one(name: &str, value: u64) -> Result<u64> {
+    if value == 0 {
+        return Err(Error::setting(name, "must be at least 1, not 0"));
+    }
+    at_most(name, value, MAX_SIZE)
+}

@@ -73,6 +73,14 @@ pub enum Extent {
 }
 
 impl Extent {
+    /// The size on the longest axis.
+    pub(crate) fn largest(self) -> u64 {
+        match self {
+            Self::Size(size) => size,
+            Self::Shape(shape) => shape.batch.max(shape.query).max(shape.blocks),
+        }
+    }
+
     /// The size, if this has one axis.
     pub fn size(self) -> Option<u64> {
         match self {

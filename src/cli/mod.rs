@@ -8,10 +8,11 @@ mod ladder;
 mod lookup;
 mod output;
 mod plan;
-mod profile;
+pub(crate) mod profile;
 mod report;
 mod score;
 mod settings;
+pub(crate) mod sources;
 pub(crate) mod workload;
 
 use std::ffi::OsString;

@@ -103,21 +103,30 @@ impl MergeArgs {
             !(is_piped(&self.host) && is_piped(&self.torch)),
             "only one trace can come from standard input"
         );
-        let merged = files::write(self.output.as_deref(), |out| {
-            // Each `read` names its own file if it cannot be opened.
-            let merged = files::read(&self.host, |host| {
-                Ok(files::read(&self.torch, |torch| Ok(merge_traces(host, torch, out))))
-            });
-            merged??.map_err(|error| match error {
-                MergeError::Host(error) => anyhow!(error).context(files::name(&self.host)),
-                MergeError::Torch(error) => anyhow!(error).context(files::name(&self.torch)),
-                output => output.into(),
-            })
-        })?;
+        let merged = merge_files(&self.host, &self.torch, self.output.as_deref())?;
         let (host, torch) = (merged.host_events, merged.torch_events);
         output::note(format_args!("merged {host} host events and {torch} PyTorch events"));
         Ok(())
     }
+}
+
+/// Merges the traces at two paths into `output`. An error names the file that it comes from.
+pub(crate) fn merge_files(
+    host: &Path,
+    torch: &Path,
+    output: Option<&Path>,
+) -> Result<crate::profile::Merged> {
+    files::write(output, |out| {
+        // Each `read` names its own file if it cannot be opened.
+        let merged = files::read(host, |host| {
+            Ok(files::read(torch, |torch| Ok(merge_traces(host, torch, out))))
+        });
+        merged??.map_err(|error| match error {
+            MergeError::Host(error) => anyhow!(error).context(files::name(host)),
+            MergeError::Torch(error) => anyhow!(error).context(files::name(torch)),
+            output => output.into(),
+        })
+    })
 }
 
 #[derive(Args, Debug)]

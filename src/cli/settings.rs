@@ -7,8 +7,7 @@ use anyhow::{Context, Result, bail};
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use itertools::Itertools;
 
-use super::{files, output};
-use crate::limits::{MAX_FILE_BYTES, MAX_SETTINGS_BYTES};
+use super::{files, output, sources};
 use crate::settings::Kind;
 use crate::settings::read::arguments::is_truth_value;
 use crate::settings::read::flags::{self, FLAGS, Flag};
@@ -54,32 +53,19 @@ pub(super) struct Gathered {
 impl SettingsArgs {
     /// Layers all sources over `base`, the settings of a plan if there is one.
     pub(super) fn gather(&self, base: Option<&Settings>) -> Result<Gathered> {
-        let log = self
-            .log
-            .as_deref()
-            .map(|path| files::read(path, |input| read::startup_log(&files::name(path), input)));
-        let log = log.transpose()?;
-        let config = self.config.as_deref().map(|path| {
-            let config = files::parse(path, MAX_SETTINGS_BYTES, read::config);
-            config.map(|config| config.with_source(&files::name(path)))
-        });
-        let scripts = self.env_files.iter().map(|path| {
-            files::parse(path, MAX_SETTINGS_BYTES, |text| Ok((files::name(path), text.to_owned())))
-        });
         let text = |os: OsString| os.to_string_lossy().into_owned();
-        let sources = Sources {
+        let other = Sources {
             environment: std::env::vars_os()
                 .map(|(name, value)| (text(name), text(value)))
                 .collect(),
             base,
-            log: log.as_ref(),
-            config: config.transpose()?,
-            scripts: scripts.try_collect()?,
             variables: self.variables.iter().cloned().collect(),
             flags: self.engine.0.clone(),
             runner: self.runner,
+            ..Sources::default()
         };
-        let read::Layered { mut settings, notes, bucket_file_to_read } = sources.layer()?;
+        let (read::Layered { mut settings, notes, bucket_file_to_read }, log) =
+            sources::layer(self.log.as_deref(), self.config.as_deref(), &self.env_files, other)?;
         notes.iter().for_each(|note| output::note(format_args!("note: {note}")));
         let local_copy = match (&self.bucket_file, bucket_file_to_read) {
             (Some(path), _) => Some(path.clone()),
@@ -87,11 +73,8 @@ impl SettingsArgs {
             (None, None) => None,
         };
         if let Some(path) = local_copy {
-            if settings.env.get(BUCKET_FILE_VARIABLE).is_none_or(String::is_empty) {
-                settings.set_env(BUCKET_FILE_VARIABLE, &path.to_string_lossy(), "--bucket-file");
-            }
-            let text = files::parse(&path, MAX_FILE_BYTES, |text| Ok(text.to_owned()));
-            settings.bucket_file = Some(text.context("cannot read the bucket file")?);
+            sources::add_bucket_file(&mut settings, &path, "--bucket-file")
+                .context("cannot read the bucket file")?;
         }
         Ok(Gathered { settings, log, given: *self != Self::default() })
     }

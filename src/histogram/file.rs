@@ -103,7 +103,7 @@ impl<'de> Visitor<'de> for RowList {
         // A map built at once takes half the memory of one that grows in order.
         let mut all = Vec::new();
         while let Some(Row { shape, ran_as, earlier, later, unordered }) = rows.next_element()? {
-            if largest_axis(shape).max(ran_as.map_or(0, largest_axis)) > MAX_SIZE {
+            if Extent::largest(shape).max(ran_as.map_or(0, Extent::largest)) > MAX_SIZE {
                 return Err(de::Error::custom(format!("a size is over the limit of {MAX_SIZE}")));
             }
             if ran_as.is_some_and(|ran_as| ran_as.size().is_some() != shape.size().is_some()) {
@@ -123,13 +123,6 @@ impl<'de> Visitor<'de> for RowList {
             seen == first
         });
         Ok(Rows(all.into_iter().collect()))
-    }
-}
-
-fn largest_axis(extent: Extent) -> u64 {
-    match extent {
-        Extent::Size(size) => size,
-        Extent::Shape(shape) => shape.batch.max(shape.query).max(shape.blocks),
     }
 }
 

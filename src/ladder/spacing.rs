@@ -3,7 +3,7 @@
 use std::iter::successors;
 
 use super::Ladder;
-use crate::limits::{MAX_BUCKETS, MAX_SIZE, at_most};
+use crate::limits::{MAX_BUCKETS, MAX_SIZE, at_least_one, at_most};
 use crate::{Error, Result};
 
 /// tpu-inference never pads to fewer requests than this.
@@ -23,7 +23,7 @@ pub fn fallback_size(size: u64, step: u64) -> Result<u64> {
     if size <= 1 {
         return Ok(size);
     }
-    positive("step", step)?;
+    at_least_one("step", step)?;
     // In floating point, as the runner has it: the exact root differs from about 10^14 on.
     let root = (size as f64).powf(1.0 / 3.0).ceil() as u64;
     root.checked_mul(step)
@@ -68,7 +68,7 @@ pub(super) fn linear(min: u64, step: u64, max: u64) -> Result<Vec<u64>> {
     if max == 0 {
         return Ok(vec![0]);
     }
-    positive("step", step)?;
+    at_least_one("step", step)?;
     let first = if min == 0 { step } else { min };
     let multiples = first.div_ceil(step)..=max / step;
     rung_count((multiples.end() + 1).saturating_sub(*multiples.start()))?;
@@ -83,11 +83,11 @@ pub(super) fn exponential(
     limit: u64,
     exact_top: bool,
 ) -> Result<Vec<u64>> {
-    positive("limit", limit)?;
+    at_least_one("limit", limit)?;
     if at_most("limit", limit, MAX_BUCKETS)? == 1 {
         return Ok(vec![max]);
     }
-    positive("step", step)?;
+    at_least_one("step", step)?;
     let first = if min <= 1 { step } else { min } as f64;
     // The order of these operations decides the last bit, and with it one ladder in seven.
     let size =
@@ -113,7 +113,7 @@ pub(super) fn padding_aware(
     pad_percent: u64,
 ) -> Result<Vec<u64>> {
     ordered(min, max)?;
-    positive("step", step)?;
+    at_least_one("step", step)?;
     if pad_percent > 50 {
         return Err(Error::setting(
             "pad_percent",
@@ -160,13 +160,6 @@ fn doubling(first: u64) -> impl Iterator<Item = u64> {
 
 fn rung_count(count: u64) -> Result<u64> {
     at_most("rungs in a ladder", count, MAX_BUCKETS)
-}
-
-fn positive(name: &str, value: u64) -> Result<()> {
-    if at_most(name, value, MAX_SIZE)? == 0 {
-        return Err(Error::setting(name, "must be at least 1, not 0"));
-    }
-    Ok(())
 }
 
 fn power_of_two(name: &str, value: u64) -> Result<()> {

@@ -216,9 +216,15 @@ impl Plan {
 
     /// The phase called `name`. Keep it to save the comparison of names at each step.
     pub fn phase(&self, name: &str) -> Result<&Phase> {
-        self.phase_named(name).ok_or_else(|| Error::UnknownPhase {
-            name: name.to_owned(),
-            known: self.phases.iter().map(|phase| phase.name().to_owned()).collect(),
+        Ok(&self.phases[self.phase_index(name)?])
+    }
+
+    /// The position of the phase `name` in [`phases`](Self::phases).
+    #[inline]
+    pub(crate) fn phase_index(&self, name: &str) -> Result<usize> {
+        self.phases.iter().position(|phase| phase.name() == name).ok_or_else(|| {
+            let known = self.phases.iter().map(|phase| phase.name().to_owned()).collect();
+            Error::UnknownPhase { name: name.to_owned(), known }
         })
     }
 
@@ -242,18 +248,14 @@ impl Plan {
     /// The bucket for `shape` or, on a miss, what runs in its place.
     pub fn answer(&self, phase: &str, shape: impl Into<Extent>) -> Result<Answer> {
         let (phase, shape) = (self.phase(phase)?, shape.into());
-        let largest = match (shape, phase.set()) {
-            (Extent::Size(size), None) => size,
-            (Extent::Shape(shape), Some(_)) => shape.batch.max(shape.query).max(shape.blocks),
-            (_, set) => {
-                let form = if set.is_some() { "batch,query,blocks" } else { "one size" };
-                return Err(Error::setting(
-                    "shape",
-                    format!("{} takes {form}, not {shape}", phase.name()),
-                ));
-            }
-        };
-        at_most("shape", largest, MAX_SIZE)?;
+        if shape.shape().is_some() != phase.set().is_some() {
+            let form = if phase.set().is_some() { "batch,query,blocks" } else { "one size" };
+            return Err(Error::setting(
+                "shape",
+                format!("{} takes {form}, not {shape}", phase.name()),
+            ));
+        }
+        at_most("shape", shape.largest(), MAX_SIZE)?;
         let bucket = phase.find(shape);
         let fallback =
             if bucket.is_none() { self.model.fallback(phase, shape, self.stock) } else { None };
@@ -278,10 +280,7 @@ impl Plan {
 
     /// Made-up requests that land on the bucket of `step`; none if it is not a step of this plan's kind.
     pub fn dummy_requests(&self, step: &WarmupStep<'_>) -> Vec<DummyRequests> {
-        let in_range = step
-            .shape
-            .shape()
-            .is_none_or(|shape| shape.batch.max(shape.query).max(shape.blocks) <= MAX_SIZE);
+        let in_range = step.shape.size().is_some() || step.shape.largest() <= MAX_SIZE;
         if in_range && self.phase_named(&step.phase).is_some() {
             self.model.dummy_requests(step)
         } else {

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::anyhow;
 use pyo3::prelude::*;
 
 use super::convert::document;
@@ -12,10 +11,9 @@ use super::fit::{Cost, cost_or_model};
 use super::plan::Plan;
 use super::workload::Workload;
 use crate::cli::files;
+use crate::cli::profile::merge_files;
 use crate::limits::MAX_FILE_BYTES;
-use crate::profile::{
-    self, LayerView, MergeError, ProfilerSettings, ShapeChoice, ShapeList, merge_traces,
-};
+use crate::profile::{self, LayerView, ProfilerSettings, ShapeChoice, ShapeList};
 
 /// One table of a layerwise profile. `str` gives it as vLLM's own script prints it.
 #[pyclass(frozen, str = "{0}", module = "padplan.profile")]
@@ -54,18 +52,7 @@ pub(super) fn merge(
     torch: PathBuf,
     output: PathBuf,
 ) -> PyResult<Bound<'_, PyAny>> {
-    let merged = py.detach(|| {
-        files::write(Some(&output), |out| {
-            let inner = files::read(&host, |host| {
-                Ok(files::read(&torch, |torch| Ok(merge_traces(host, torch, out))))
-            });
-            inner??.map_err(|error| match error {
-                MergeError::Host(error) => anyhow!(error).context(files::name(&host)),
-                MergeError::Torch(error) => anyhow!(error).context(files::name(&torch)),
-                output => output.into(),
-            })
-        })
-    });
+    let merged = py.detach(|| merge_files(&host, &torch, Some(&output)));
     document(py, &merged.map_err(from_file)?)
 }
 

@@ -1,7 +1,7 @@
 //! `Settings`, gathered from the sources that the command reads.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use itertools::Itertools;
 use pyo3::prelude::*;
@@ -9,9 +9,8 @@ use pyo3::types::{PyDict, PyString};
 
 use super::convert::{document, from_document, text_map};
 use super::errors::{from_file, warn};
-use crate::cli::files;
-use crate::limits::{MAX_FILE_BYTES, MAX_SETTINGS_BYTES};
-use crate::settings::read::{self, BUCKET_FILE_VARIABLE, Layered, Sources};
+use crate::cli::sources::{add_bucket_file, layer};
+use crate::settings::read::{Layered, Sources};
 
 /// Everything that decides a runner's buckets.
 ///
@@ -57,9 +56,15 @@ impl Settings {
             runner: runner.map(str::parse).transpose()?,
             ..Sources::default()
         };
-        let paths = Paths { log, config, env_files: env_files.unwrap_or_default(), bucket_file };
-        let Layered { mut settings, notes, .. } =
-            py.detach(|| paths.layer(sources)).map_err(from_file)?;
+        let gather = || {
+            let env_files = env_files.unwrap_or_default();
+            let (mut layered, _) = layer(log.as_deref(), config.as_deref(), &env_files, sources)?;
+            if let Some(path) = bucket_file.or(layered.bucket_file_to_read.take().map(Into::into)) {
+                add_bucket_file(&mut layered.settings, &path, "bucket_file")?;
+            }
+            anyhow::Ok(layered)
+        };
+        let Layered { mut settings, notes, .. } = py.detach(gather).map_err(from_file)?;
         if let Some(axes) = axes {
             settings.axes.extend(from_document::<BTreeMap<_, _>>("axes", axes)?);
         }
@@ -111,44 +116,5 @@ fn flag_text(value: &Bound<'_, PyAny>) -> PyResult<String> {
             items.process_results(|mut items| items.join(","))
         }
         _ => Ok(value.to_string()),
-    }
-}
-
-struct Paths {
-    log: Option<PathBuf>,
-    config: Option<PathBuf>,
-    env_files: Vec<PathBuf>,
-    bucket_file: Option<PathBuf>,
-}
-
-impl Paths {
-    fn layer(self, sources: Sources<'_>) -> anyhow::Result<Layered> {
-        let text = |path: &Path, limit| files::parse(path, limit, |text| Ok(text.to_owned()));
-        let log =
-            |path: PathBuf| files::read(&path, |log| read::startup_log(&files::name(&path), log));
-        let config = |path: PathBuf| {
-            files::parse(&path, MAX_SETTINGS_BYTES, |text| {
-                Ok(read::config(text)?.with_source(&files::name(&path)))
-            })
-        };
-        let script =
-            |path: &PathBuf| anyhow::Ok((files::name(path), text(path, MAX_SETTINGS_BYTES)?));
-        let log = self.log.map(log).transpose()?;
-        let mut layered = Sources {
-            log: log.as_ref(),
-            config: self.config.map(config).transpose()?,
-            scripts: self.env_files.iter().map(script).try_collect()?,
-            ..sources
-        }
-        .layer()?;
-        if let Some(path) = self.bucket_file.or(layered.bucket_file_to_read.take().map(Into::into))
-        {
-            let settings = &mut layered.settings;
-            if settings.env.get(BUCKET_FILE_VARIABLE).is_none_or(String::is_empty) {
-                settings.set_env(BUCKET_FILE_VARIABLE, &path.to_string_lossy(), "bucket_file");
-            }
-            settings.bucket_file = Some(text(&path, MAX_FILE_BYTES)?);
-        }
-        Ok(layered)
     }
 }

@@ -20,7 +20,7 @@ pub use verdict::{Effect, Verdict};
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use crate::limits::{MAX_SIZE, at_most};
+use crate::limits::at_least_one;
 use crate::settings::reader_of;
 use crate::{Engine, Error, Extent, Result, Runner, Settings};
 
@@ -143,13 +143,6 @@ fn within_limits(engine: &Engine) -> Result<()> {
 /// The value of a key that must be at least 1, set to `default` if absent.
 fn positive(name: &str, value: &mut Option<u64>, default: u64) -> Result<u64> {
     at_least_one(name, *value.get_or_insert(default))
-}
-
-fn at_least_one(name: &str, value: u64) -> Result<u64> {
-    if value == 0 {
-        return Err(Error::setting(name, "must be at least 1, not 0"));
-    }
-    at_most(name, value, MAX_SIZE)
 }
 
 /// `max_num_seqs` and `max_num_batched_tokens`, with the defaults of `vllm serve` on all but the largest GPUs.

@@ -17,16 +17,3 @@ pub use phased::{Action, Capture, PhasedProfiler, ProfilerSettings};
 pub use recorder::Recorder;
 pub use timeline::{Span, Timeline, Value};
 pub use timer::Timer;
-
-use crate::{Error, Plan, Result};
-
-impl Plan {
-    /// The position of the phase `name` in [`phases`](Self::phases).
-    #[inline]
-    pub(crate) fn phase_index(&self, name: &str) -> Result<usize> {
-        self.phases().iter().position(|phase| phase.name() == name).ok_or_else(|| {
-            let known = self.phases().iter().map(|phase| phase.name().to_owned()).collect();
-            Error::UnknownPhase { name: name.to_owned(), known }
-        })
-    }
-}

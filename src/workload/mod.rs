@@ -26,3 +26,4 @@ pub use read::{Reader, read_trace, write_histogram, write_steps};
 pub use replay::{MAX_CACHED_BLOCKS, MAX_RANKS, MAX_REQUEST_TOKENS, Replay};
 pub use step::{Prefill, Step};
 pub use trace::{MAX_HASH_IDS, MAX_REQUESTS, Request, Trace};
+pub(crate) use trace::{SCRAMBLE_STRIDE, scramble};

@@ -133,9 +133,12 @@ pub(super) fn mix(hash: u64, word: u64) -> u64 {
     scramble(scramble(hash) ^ word)
 }
 
+/// What SplitMix64 adds to its state for each number.
+pub(crate) const SCRAMBLE_STRIDE: u64 = 0x9e37_79b9_7f4a_7c15;
+
 /// SplitMix64's step.
-fn scramble(word: u64) -> u64 {
-    let word = word.wrapping_add(0x9e37_79b9_7f4a_7c15);
+pub(crate) fn scramble(word: u64) -> u64 {
+    let word = word.wrapping_add(SCRAMBLE_STRIDE);
     let word = (word ^ (word >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     let word = (word ^ (word >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
     word ^ (word >> 31)

@@ -2,16 +2,16 @@
 
 use super::board::{Board, Layout, Stairs};
 use crate::fit::front::Front;
+use crate::workload::{SCRAMBLE_STRIDE, scramble};
 
 /// SplitMix64, so that a fit is the same on every run.
 pub(super) struct Random(pub u64);
 
 impl Random {
     fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ (mixed >> 31)
+        let number = scramble(self.0);
+        self.0 = self.0.wrapping_add(SCRAMBLE_STRIDE);
+        number
     }
 
     fn below(&mut self, end: usize) -> usize {
