@@ -19,8 +19,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::limits::{MAX_BUCKETS, MAX_SIZE, at_most};
-use crate::runner::gaudi::PROMPT_BATCH;
 use crate::runner::{self, Buckets, Freedom, Model};
+use crate::settings::names::gaudi::PROMPT_BATCH;
 use crate::{Error, Extent, Result, Runner, Settings};
 
 /// The name of Gaudi's bucket file in an export, when the caller has none to give.

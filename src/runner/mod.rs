@@ -159,6 +159,15 @@ fn scheduler_limits(engine: &mut Engine) -> Result<(u64, u64)> {
     Ok((*engine.max_num_seqs.get_or_insert(seqs.min(tokens)), tokens))
 }
 
+/// The most requests and tokens in a step, with the defaults that a plan for `runner` takes.
+pub(crate) fn step_limits(runner: Option<Runner>, engine: &Engine) -> Result<(u64, u64)> {
+    let mut engine = engine.clone();
+    if runner == Some(Runner::Sglang) && engine.max_num_batched_tokens.is_none() {
+        engine.max_num_batched_tokens = Some(sglang::largest_prefill(&mut engine)?);
+    }
+    scheduler_limits(&mut engine)
+}
+
 /// Names the setting behind a parameter of a ladder rule.
 fn blame(error: Error, setting_of: impl Fn(&str) -> String) -> Error {
     match error {

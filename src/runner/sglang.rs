@@ -87,12 +87,7 @@ impl Sglang {
                 Reach::Any
             },
         };
-        let largest = self::largest(
-            PREFILL,
-            &engine.prefill_bs,
-            &mut engine.prefill_max_bs,
-            chunk.unwrap_or(4096),
-        )?;
+        let largest = largest_prefill(engine)?;
         let limit = largest.min(chunk.unwrap_or(u64::MAX));
         let prefill = Captures {
             phase: PREFILL,
@@ -141,6 +136,11 @@ impl Sglang {
             None => Ladder::new(sizes(PREFILL_RUNS, self.prefill.largest).map(aligned)),
         }
     }
+}
+
+pub(super) fn largest_prefill(engine: &mut Engine) -> Result<u64> {
+    let chunk = engine.max_num_batched_tokens.unwrap_or(4096);
+    largest(PREFILL, &engine.prefill_bs, &mut engine.prefill_max_bs, chunk)
 }
 
 fn largest(

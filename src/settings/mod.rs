@@ -3,6 +3,7 @@
 mod axis;
 mod engine;
 pub(crate) mod env_values;
+pub(crate) mod names;
 #[cfg(feature = "formats")]
 pub mod read;
 mod variables;

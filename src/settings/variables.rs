@@ -1,40 +1,21 @@
-//! The names of the environment variables that bear on buckets.
+//! Which environment variables bear on buckets, and what a misspelt one may mean.
 
 use std::sync::LazyLock;
 
 use itertools::iproduct;
 
-use super::Runner;
+use super::{Runner, names};
 
 const GAUDI_AXES: [&str; 6] =
     ["PROMPT_BS", "PROMPT_QUERY", "PROMPT_SEQ", "PROMPT_CTX", "DECODE_BS", "DECODE_BLOCK"];
 const GAUDI_PARAMETERS: [&str; 5] = ["MIN", "STEP", "MAX", "PAD_MAX", "PAD_PERCENT"];
-const GAUDI_SWITCHES: [&str; 10] = [
-    "VLLM_BUCKETING_STRATEGY",
-    "VLLM_EXPONENTIAL_BUCKETING",
-    "VLLM_BUCKETING_FROM_FILE",
-    "VLLM_ENABLE_BUCKETING",
-    "VLLM_CONTIGUOUS_PA",
-    "VLLM_PREFIX_CACHING",
-    "VLLM_MERGED_PREFILL",
-    "VLLM_SKIP_WARMUP",
-    "VLLM_MULTIMODAL_BUCKETS",
-    "PT_HPU_SDPA_QKV_SLICE_MODE_FWD",
-];
-const TPU: [&str; 6] = [
-    "VLLM_TPU_BUCKET_PADDING_GAP",
-    "MIN_TOKEN_BUCKET",
-    "ATTN_BUCKETIZED_NUM_REQS",
-    "ATTN_CUSTOM_NUM_REQS_BUCKETS",
-    "TPU_MULTIPROCESS_DP",
-    "SKIP_JAX_PRECOMPILE",
-];
 
 static KNOWN: LazyLock<Vec<(String, Runner)>> = LazyLock::new(|| {
     let ranges = iproduct!(GAUDI_AXES, GAUDI_PARAMETERS)
         .map(|(axis, part)| format!("VLLM_{axis}_BUCKET_{part}"));
-    let gaudi = ranges.chain(GAUDI_SWITCHES.map(String::from)).map(|name| (name, Runner::Gaudi));
-    gaudi.chain(TPU.map(|name| (name.to_owned(), Runner::Tpu))).collect()
+    let gaudi =
+        ranges.chain(names::gaudi::SWITCHES.map(String::from)).map(|name| (name, Runner::Gaudi));
+    gaudi.chain(names::tpu::ALL.map(|name| (name.to_owned(), Runner::Tpu))).collect()
 });
 
 /// Reads a switch as vllm-gaudi does: anything else is false.

@@ -5,13 +5,12 @@ use std::str::FromStr;
 use serde::Deserialize;
 
 use crate::histogram::PromptBatching;
-use crate::limits::MAX_SIZE;
+use crate::limits::at_least_one;
+use crate::runner::gaudi::DEFAULT_BLOCK_SIZE;
+use crate::runner::step_limits;
+use crate::settings::names::gaudi::{CONTIGUOUS, MERGED, PROMPT_BATCH};
 use crate::settings::parse_size;
 use crate::{Error, Result, Runner, Settings};
-
-const DEFAULT_MAX_NUM_SEQS: u64 = 256;
-const DEFAULT_TOKEN_BUDGET: u64 = 2048;
-const DEFAULT_BLOCK_SIZE: u64 = 128;
 
 /// How to read and replay a workload. Each field is a flag of the command.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -148,16 +147,15 @@ pub struct Counting {
 impl Counting {
     /// What a fit under `settings` needs. Without a runner, every series is wanted.
     pub fn of(settings: &Settings) -> Result<Self> {
-        const BATCH_MAX: &str = "VLLM_PROMPT_BS_BUCKET_MAX";
         let limits = Limits::of(settings)?;
         let wanted = match settings.chosen_runner() {
             Ok(Runner::Gaudi) | Err(_) => Wanted::All,
             Ok(_) => Wanted::Sizes,
         };
-        let batch_max = settings.env.get(BATCH_MAX).filter(|_| wanted == Wanted::All);
-        let batch_max = batch_max.map_or(Ok(1), |text| parse_size(BATCH_MAX, text));
+        let batch_max = settings.env.get(PROMPT_BATCH).filter(|_| wanted == Wanted::All);
+        let batch_max = batch_max.map_or(Ok(1), |text| parse_size(PROMPT_BATCH, text));
         let limit = batch_max.map_err(|error| settings.locate(error))?.min(limits.max_num_seqs);
-        let prompt_batching = if settings.is_on("VLLM_MERGED_PREFILL") {
+        let prompt_batching = if settings.is_on(MERGED) {
             PromptBatching::Merged
         } else if limit > 1 && limits.ranks == 1 {
             PromptBatching::Batched { limit, token_budget: limits.token_budget }
@@ -187,35 +185,22 @@ impl Limits {
         let runner = settings.chosen_runner().ok();
         let given = |name, value| positive(name, value).map_err(|error| settings.locate(error));
         let max_model_len = given("max_model_len", engine.max_model_len)?;
-        let chunked_prefill = engine.chunked_prefill.unwrap_or(true);
-        let whole_prompt = max_model_len.filter(|_| !chunked_prefill).unwrap_or(0);
-        let token_budget = match given("max_num_batched_tokens", engine.max_num_batched_tokens)? {
-            None if runner == Some(Runner::Sglang) => {
-                given("prefill_max_bs", engine.prefill_max_bs)?
-            }
-            budget => budget,
-        };
-        let contiguous =
-            matches!(runner, None | Some(Runner::Gaudi)) && settings.is_on("VLLM_CONTIGUOUS_PA");
+        let (max_num_seqs, token_budget) =
+            step_limits(runner, engine).map_err(|error| settings.locate(error))?;
+        let contiguous = matches!(runner, None | Some(Runner::Gaudi)) && settings.is_on(CONTIGUOUS);
         Ok(Self {
-            max_num_seqs: given("max_num_seqs", engine.max_num_seqs)?
-                .unwrap_or(DEFAULT_MAX_NUM_SEQS),
-            token_budget: token_budget.unwrap_or(DEFAULT_TOKEN_BUDGET.max(whole_prompt)),
+            max_num_seqs,
+            token_budget,
             max_model_len,
             block_size: given("block_size", engine.block_size)?.unwrap_or(DEFAULT_BLOCK_SIZE),
             usable_blocks: given("num_blocks", engine.num_blocks)?.map(|blocks| blocks - 1),
             prefix_caching: engine.prefix_caching.unwrap_or(true) && !contiguous,
-            chunked_prefill,
+            chunked_prefill: engine.chunked_prefill.unwrap_or(true),
             ranks: given("data_parallel_size", engine.data_parallel_size)?.unwrap_or(1),
         })
     }
 }
 
 fn positive(name: &str, value: Option<u64>) -> Result<Option<u64>> {
-    match value {
-        Some(value) if !(1..=MAX_SIZE).contains(&value) => {
-            Err(Error::setting(name, format!("must be from 1 to {MAX_SIZE}, not {value}")))
-        }
-        _ => Ok(value),
-    }
+    value.map(|value| at_least_one(name, value)).transpose()
 }

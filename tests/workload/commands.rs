@@ -89,3 +89,20 @@ fn a_folder_of_logs_is_a_source_for_each() {
     assert_eq!(series(&histogram, "tokens"), "1 x2; 2 x2");
     assert_eq!(histogram.series["tokens"].values().map(|n| n.earlier).collect::<Vec<_>>(), [2, 0]);
 }
+
+#[test]
+fn a_saved_histogram_gives_the_fit_of_its_trace() {
+    let sandbox = Sandbox::new();
+    sandbox.write("long.csv", "time_s,isl,osl\n0,3000,2\n1,2500,2\n2,3000,2\n3,2500,2\n");
+    for settings in [
+        "--runner sglang",
+        "--runner sglang --prefill-bs 512,3072",
+        "--runner tpu --performance-mode throughput",
+    ] {
+        sandbox.run(&format!("histogram {settings} --workload long.csv -o saved.json")).ok();
+        let saved = read(sandbox.read("saved.json"), "").0;
+        assert_eq!(series(&saved, "prefill_tokens"), "2500 x2; 3000 x2", "{settings}");
+        let fit = |file| sandbox.run(&format!("fit {settings} --workload {file} --format json"));
+        assert_eq!(fit("saved.json").ok().stdout, fit("long.csv").ok().stdout, "{settings}");
+    }
+}

@@ -91,7 +91,7 @@ fn the_budget_comes_from_the_runners_settings() {
         [3000, 3001]
     );
     assert_refused("time_s,isl,osl\n0,5,2\n", "chunked_prefill=false", "max_model_len must be set");
-    assert_refused("time_s,isl,osl\n0,5,2\n", "max_num_seqs=0", "max_num_seqs: must be from 1");
+    assert_refused("time_s,isl,osl\n0,5,2\n", "max_num_seqs=0", "max_num_seqs: must be at least 1");
 }
 
 #[test]

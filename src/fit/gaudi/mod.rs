@@ -20,6 +20,7 @@ use super::front::split;
 use super::{Aim, Optimiser};
 use crate::runner::Buckets;
 use crate::runner::gaudi::{DECODE, Gaudi, MERGED_BAND, PROMPT};
+use crate::settings::names::gaudi::MERGED;
 use crate::{BucketSet, Error, Result, Shape};
 
 /// More graphs than this buy nothing that a warm-up could pay for.
@@ -49,7 +50,7 @@ fn unfit(family: Family<'_>) -> Error {
         "warm-up reaches the context of prompt {shape} only in a bucket of the longest query, far past the blow-up \
          bound; unset it{or_lower}"
     );
-    Error::setting("VLLM_MERGED_PREFILL", problem)
+    Error::setting(MERGED, problem)
 }
 
 impl<'a> GaudiFit<'a> {

@@ -3,21 +3,14 @@
 use std::collections::BTreeMap;
 
 use crate::runner::{at_least_one, positive, scheduler_limits};
+use crate::settings::names::gaudi::{
+    BUCKETING, CONTIGUOUS, EXPONENTIAL, FROM_FILE, MERGED, MULTIMODAL, PREFIX_CACHING,
+    PROMPT_BATCH, SLIDING_WINDOW, STRATEGY,
+};
 use crate::settings::{is_true, parse_size};
 use crate::{Error, Result, Settings};
 
-pub(super) const STRATEGY: &str = "VLLM_BUCKETING_STRATEGY";
-pub(super) const EXPONENTIAL: &str = "VLLM_EXPONENTIAL_BUCKETING";
-pub(super) const FROM_FILE: &str = "VLLM_BUCKETING_FROM_FILE";
-pub(super) const CONTIGUOUS: &str = "VLLM_CONTIGUOUS_PA";
-pub(super) const PREFIX_CACHING: &str = "VLLM_PREFIX_CACHING";
-pub(super) const MERGED: &str = "VLLM_MERGED_PREFILL";
-pub(super) const SKIP_WARMUP: &str = "VLLM_SKIP_WARMUP";
-pub(super) const BUCKETING: &str = "VLLM_ENABLE_BUCKETING";
-pub(super) const SLIDING_WINDOW: &str = "PT_HPU_SDPA_QKV_SLICE_MODE_FWD";
-pub(super) const MULTIMODAL: &str = "VLLM_MULTIMODAL_BUCKETS";
-pub(crate) const PROMPT_BATCH: &str = "VLLM_PROMPT_BS_BUCKET_MAX";
-
+pub(crate) const DEFAULT_BLOCK_SIZE: u64 = 128;
 /// With shared prefixes the runner's default stops at this many times the cache.
 const SHARING: u64 = 3;
 
@@ -94,7 +87,7 @@ impl Gaudi {
             seqs,
             budget,
             length,
-            block: positive("block_size", &mut engine.block_size, 128)?,
+            block: positive("block_size", &mut engine.block_size, DEFAULT_BLOCK_SIZE)?,
             cache,
             width: engine.num_speculative_tokens.unwrap_or(0) + 1,
             ranks: at_least_one("data_parallel_size", engine.data_parallel_size.unwrap_or(1))?,

@@ -1,6 +1,7 @@
 //! The shapes that a Gaudi scheduler can send, and the part of them that a plan must cover.
 
-use super::config::{Gaudi, SKIP_WARMUP};
+use super::config::Gaudi;
+use crate::settings::names::gaudi::SKIP_WARMUP;
 
 impl Gaudi {
     fn within(&self, axis: &str, reachable: u64) -> u64 {

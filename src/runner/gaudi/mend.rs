@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 use itertools::{Itertools, chain};
 
+use super::DECODE;
 use super::config::Gaudi;
 use super::serve::MERGED_BAND;
-use super::{DECODE, PROMPT_BATCH};
 use crate::limits::{MAX_BUCKETS, at_most};
+use crate::settings::names::gaudi::PROMPT_BATCH;
 use crate::{BucketSet, Error, Result, Shape};
 
 /// Sorted block counts, by query in the prompt phase and by batch in the decode phase.

@@ -11,16 +11,18 @@ mod serve;
 mod stock;
 mod verdict;
 
-pub(crate) use config::{Gaudi, PROMPT_BATCH};
+pub(crate) use config::{DEFAULT_BLOCK_SIZE, Gaudi};
 pub(crate) use serve::{MERGED_BAND, Server};
 
 use itertools::Itertools;
 
-use self::config::{BUCKETING, CONTIGUOUS, FROM_FILE, MERGED, PREFIX_CACHING};
 use super::phase::nonsense;
 use super::{
     Buckets, Check, DummyRequests, Effect, Export, FaultKind, Freedom, Gap, Grid, Model, Phase,
     WarmupStep,
+};
+use crate::settings::names::gaudi::{
+    BUCKETING, CONTIGUOUS, FROM_FILE, MERGED, PREFIX_CACHING, PROMPT_BATCH,
 };
 use crate::{BucketSet, Extent, Result, Shape};
 

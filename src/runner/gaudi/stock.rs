@@ -1,10 +1,11 @@
 //! The buckets that the runner builds and keeps.
 
-use super::config::{FROM_FILE, Gaudi, Strategy};
+use super::config::{Gaudi, Strategy};
 use super::ladders::LONG_CONTEXT;
 use super::{DECODE, PROMPT, bucket_file};
 use crate::limits::{MAX_BUCKETS, at_most};
 use crate::runner::Buckets;
+use crate::settings::names::gaudi::FROM_FILE;
 use crate::{BucketSet, Error, Ladder, Result, Shape};
 
 /// Buckets that share a batch and a query: some rungs of a ladder, and perhaps one more.

@@ -1,11 +1,12 @@
 //! Which of Gaudi's variables take effect.
 
-use super::config::{
-    CONTIGUOUS, EXPONENTIAL, FROM_FILE, Gaudi, MULTIMODAL, PREFIX_CACHING, PROMPT_BATCH,
-    SKIP_WARMUP, SLIDING_WINDOW, STRATEGY, Strategy, range_variable,
-};
+use super::config::{Gaudi, Strategy, range_variable};
 use super::ladders::LONG_CONTEXT;
 use crate::runner::Effect;
+use crate::settings::names::gaudi::{
+    CONTIGUOUS, EXPONENTIAL, FROM_FILE, MULTIMODAL, PREFIX_CACHING, PROMPT_BATCH, SKIP_WARMUP,
+    SLIDING_WINDOW, STRATEGY,
+};
 
 impl Gaudi {
     pub(super) fn effect_of(&self, name: &str) -> Effect {

@@ -2,15 +2,11 @@
 
 use crate::ladder::{Rule, tokens_within_budget};
 use crate::runner::{at_least_one, blame, positive, scheduler_limits};
+use crate::settings::names::tpu::{
+    ATTENTION_ON, ATTENTION_SIZES, GAP, MIN_TOKENS, MULTIPROCESS, SKIP_WARMUP,
+};
 use crate::settings::parse_size;
 use crate::{Error, Ladder, Result, Settings};
-
-pub(super) const GAP: &str = "VLLM_TPU_BUCKET_PADDING_GAP";
-pub(super) const MIN_TOKENS: &str = "MIN_TOKEN_BUCKET";
-pub(super) const ATTENTION_ON: &str = "ATTN_BUCKETIZED_NUM_REQS";
-pub(super) const ATTENTION_SIZES: &str = "ATTN_CUSTOM_NUM_REQS_BUCKETS";
-pub(super) const MULTIPROCESS: &str = "TPU_MULTIPROCESS_DP";
-pub(super) const SKIP_WARMUP: &str = "SKIP_JAX_PRECOMPILE";
 
 const MIN_REQUESTS: u64 = 8;
 

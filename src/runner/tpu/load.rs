@@ -5,10 +5,11 @@ use std::iter::successors;
 
 use itertools::Itertools;
 
-use super::config::{
-    ATTENTION_ON, ATTENTION_SIZES, GAP, MIN_TOKENS, MULTIPROCESS, SKIP_WARMUP, Tpu,
-};
+use super::config::Tpu;
 use crate::runner::Export;
+use crate::settings::names::tpu::{
+    ATTENTION_ON, ATTENTION_SIZES, GAP, MIN_TOKENS, MULTIPROCESS, SKIP_WARMUP,
+};
 use crate::{Error, Ladder, Result};
 
 /// A minimum and a gap, with the rungs that they force.

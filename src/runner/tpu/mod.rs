@@ -4,13 +4,15 @@ mod config;
 mod load;
 
 pub(super) use config::Tpu;
-use config::{ATTENTION_ON, ATTENTION_SIZES, GAP, MIN_TOKENS, MULTIPROCESS, SKIP_WARMUP};
 
 use itertools::chain;
 
 use super::{
     Buckets, Check, DummyRequests, Effect, Export, FaultKind, FreeAxis, Freedom, Gap, Model, Phase,
     Reach, WarmupStep,
+};
+use crate::settings::names::tpu::{
+    ATTENTION_ON, ATTENTION_SIZES, GAP, MIN_TOKENS, MULTIPROCESS, SKIP_WARMUP,
 };
 use crate::{Histogram, Ladder, Result};
 

@@ -9,12 +9,13 @@ use super::doubt::Doubts;
 use super::launch::Launch;
 use super::log::StartupLog;
 use super::{flags, shell};
+use crate::settings::names::gaudi::FROM_FILE;
 use crate::settings::variables::nearest;
 use crate::settings::{Runner, Settings, intended_variable, is_bucket_variable};
 use crate::{Error, Result};
 
 /// The variable that names Gaudi's bucket file.
-pub const BUCKET_FILE_VARIABLE: &str = "VLLM_BUCKETING_FROM_FILE";
+pub const BUCKET_FILE_VARIABLE: &str = FROM_FILE;
 
 /// Every source of settings, from the weakest to the strongest.
 #[derive(Debug, Default)]

@@ -7,13 +7,13 @@ use super::arguments::{Arguments, Audience, Given, switch};
 use super::doubt::is_certain;
 use super::flags::{self, ATTENTION_DP_SIZE, DRAFT_MODEL, MODEL_TYPE, Rule, TEXT_ONLY, TP_SIZE};
 use super::repr;
+use crate::settings::names::tpu::MULTIPROCESS;
 use crate::settings::{Engine, Kind, Runner, Settings, parse_size};
 use crate::{Error, Result};
 
 const RANKS: &str = "data_parallel_size";
 const DP_ATTENTION: &str = "enable_dp_attention";
 const DRAFTS: &str = "num_speculative_tokens";
-pub(super) const PROCESS_FOR_EACH_RANK: &str = "TPU_MULTIPROCESS_DP";
 
 impl Arguments {
     /// Sets the engine keys of `settings`, whose runner and variables are already in place.
@@ -138,9 +138,9 @@ impl Arguments {
         }
         let ranks = given.located(size(given.flag.name, given.certain()?))?;
         let is_resolved = is_tpu && ranks > 1 && given.audience == Audience::VllmServe;
-        if is_resolved && !settings.env.contains_key(PROCESS_FOR_EACH_RANK) {
+        if is_resolved && !settings.env.contains_key(MULTIPROCESS) {
             let source = format!("vllm serve's default with several ranks, {}", given.source);
-            settings.set_env(PROCESS_FOR_EACH_RANK, "1", &source);
+            settings.set_env(MULTIPROCESS, "1", &source);
         }
         settings.set(RANKS, &ranks.to_string(), &given.source)
     }

@@ -14,6 +14,7 @@ use super::step::StepCounter;
 use super::trace::{MOONCAKE_HASH_TOKENS, Row, mix};
 use super::{Counting, Dropped, Note, Options, Step, Trace};
 use crate::limits::at_most;
+use crate::settings::names::tpu::MULTIPROCESS;
 use crate::{Error, Histogram, Result, Runner, Settings};
 
 /// The longest request that is replayed, prompt and output together.
@@ -103,7 +104,7 @@ impl Replay {
             step_us,
             token_us,
             token_factor: if is_tpu { limits.ranks } else { 1 },
-            pad_together: limits.ranks > 1 && !(is_tpu && settings.is_on("TPU_MULTIPROCESS_DP")),
+            pad_together: limits.ranks > 1 && !(is_tpu && settings.is_on(MULTIPROCESS)),
             notes,
         })
     }

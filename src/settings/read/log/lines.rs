@@ -9,10 +9,13 @@ use serde_json::Value;
 use super::fields::{after, list, number, numbers, triple};
 use super::{CacheSize, Start};
 use crate::limits::{MAX_BUCKETS, at_most};
+use crate::settings::names::gaudi::{
+    BUCKETING, CONTIGUOUS, EXPONENTIAL, MERGED, SKIP_WARMUP, STRATEGY,
+};
+use crate::settings::names::tpu::MULTIPROCESS;
 use crate::settings::read::arguments::{Audience, Place};
 use crate::settings::read::doubt::Doubts;
 use crate::settings::read::repr;
-use crate::settings::read::resolve::PROCESS_FOR_EACH_RANK;
 use crate::settings::{Runner, is_bucket_variable, reader_of};
 use crate::{Extent, Result};
 
@@ -48,8 +51,8 @@ const LINES: &[(&str, Option<Runner>, Reader)] = {
         (r"  (?:VLLM|PT_HPU)_[A-Z_]+: ", None, Start::gaudi_flag),
         (r"  (?:use_contiguous_pa|merged_prefill|use_bucketing|skip_warmup|bucketing_strategy): ", Some(Gaudi), Start::gaudi_feature),
         (r"VLLM_[A-Z_]+=\d+ \(default:", Some(Gaudi), Start::gaudi_range),
-        ("due to VLLM_EXPONENTIAL_BUCKETING=", Some(Gaudi), |start, line| start.set_variable("VLLM_EXPONENTIAL_BUCKETING", line)),
-        ("Resolved TPU_MULTIPROCESS_DP=", Some(Tpu), |start, line| start.set_variable(PROCESS_FOR_EACH_RANK, line)),
+        ("due to VLLM_EXPONENTIAL_BUCKETING=", Some(Gaudi), |start, line| start.set_variable(EXPONENTIAL, line)),
+        ("Resolved TPU_MULTIPROCESS_DP=", Some(Tpu), |start, line| start.set_variable(MULTIPROCESS, line)),
         ("Initialized sharding configuration: ", Some(Tpu), Start::tpu_sharding),
         ("Prepared (?:token|request|attn request) paddings: ", Some(Tpu), |start, line| { start.tpu.read_paddings(line.found, line.rest); Ok(()) }),
         (r"Precompile worker\d+ backbone --> ", Some(Tpu), |start, line| start.tpu.open_backbone(line.rest)),
@@ -61,11 +64,11 @@ const LINES: &[(&str, Option<Runner>, Reader)] = {
 
 /// Gaudi's features, their variables, and the values that they have when those are not set.
 const GAUDI_FEATURES: [(&str, &str, &str); 5] = [
-    ("use_contiguous_pa", "VLLM_CONTIGUOUS_PA", "False"),
-    ("merged_prefill", "VLLM_MERGED_PREFILL", "False"),
-    ("use_bucketing", "VLLM_ENABLE_BUCKETING", "True"),
-    ("skip_warmup", "VLLM_SKIP_WARMUP", "False"),
-    ("bucketing_strategy", "VLLM_BUCKETING_STRATEGY", "exp"),
+    ("use_contiguous_pa", CONTIGUOUS, "False"),
+    ("merged_prefill", MERGED, "False"),
+    ("use_bucketing", BUCKETING, "True"),
+    ("skip_warmup", SKIP_WARMUP, "False"),
+    ("bucketing_strategy", STRATEGY, "exp"),
 ];
 
 fn regex(pattern: &str) -> Regex {

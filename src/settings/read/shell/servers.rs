@@ -6,6 +6,7 @@ use super::Shell;
 use super::state::{State, Value};
 use super::syntax::is_name;
 use crate::Result;
+use crate::settings::names::gaudi::CONTIGUOUS;
 use crate::settings::read::arguments::{Arg, Arguments, Audience, switch};
 use crate::settings::read::doubt::{Cause, is_certain, without_marks};
 use crate::settings::read::flags;
@@ -18,7 +19,6 @@ const ENTRY_POINT_FLAGS: [(&str, &str); 2] =
     [("MAX_MODEL_LEN", "--max-model-len"), ("MAX_NUM_SEQS", "--max-num-seqs")];
 const ENTRY_POINT_CACHING: &str = "ENABLE_PREFIX_CACHING";
 const ENTRY_POINT_ARGUMENTS: &str = "EXTRA_ARGS";
-const CONTIGUOUS: &str = "VLLM_CONTIGUOUS_PA";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Server {
