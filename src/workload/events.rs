@@ -5,12 +5,9 @@ use std::ops::Range;
 
 use serde::de::IgnoredAny;
 
+use super::json_limits::{Excess, MAX_VALUE_BYTES, nests_too_deeply};
 use crate::{Error, Result};
 
-/// The longest event, or top-level value beside the events, in bytes.
-pub(crate) const MAX_VALUE_BYTES: usize = 32 << 20;
-/// The deepest nesting within one event or top-level value.
-pub(crate) const MAX_NESTING: usize = 100;
 const CHUNK_BYTES: usize = 256 << 10;
 
 /// One part of a trace. Each slice is one well-formed JSON value, though its strings may not be UTF-8.
@@ -218,8 +215,7 @@ impl<R: Read> Events<R> {
             }
             self.check_nesting(self.buffer.len())?;
             if rest.len() >= MAX_VALUE_BYTES {
-                let limit = MAX_VALUE_BYTES >> 20;
-                return Err(self.error(format!("one value is over the limit of {limit} MiB")));
+                return Err(self.error(Excess::Length));
             }
             if self.exhausted {
                 self.state = State::Ended(Ending::CutOff);
@@ -232,7 +228,7 @@ impl<R: Read> Events<R> {
     #[inline]
     fn check_nesting(&self, end: usize) -> Result<()> {
         if nests_too_deeply(&self.buffer[self.at..end]) {
-            return Err(self.error(format!("nesting is over the limit of {MAX_NESTING} levels")));
+            return Err(self.error(Excess::Nesting));
         }
         Ok(())
     }
@@ -277,30 +273,10 @@ pub(crate) fn cause(fault: &serde_json::Error) -> String {
     message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).to_owned()
 }
 
-#[inline]
-fn nests_too_deeply(json: &[u8]) -> bool {
-    // `[` and `{` differ in one bit. Few values hold enough of them to need a closer look.
-    let openers = |chunk: &[u8]| chunk.iter().map(|&b| u8::from(b | 0x20 == b'{')).sum::<u8>();
-    if json.chunks(128).map(|chunk| usize::from(openers(chunk))).sum::<usize>() <= MAX_NESTING {
-        return false;
-    }
-    let (mut depth, mut quoted, mut bytes) = (0usize, false, json.iter());
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'\\' if quoted => _ = bytes.next(),
-            b'"' => quoted = !quoted,
-            b'[' | b'{' if !quoted && depth == MAX_NESTING => return true,
-            b'[' | b'{' if !quoted => depth += 1,
-            b']' | b'}' if !quoted => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-    }
-    false
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::workload::json_limits::MAX_NESTING;
 
     fn read(text: &str) -> Result<(Vec<String>, Ending)> {
         let (mut events, mut items) = (Events::new(text.as_bytes()), Vec::new());

@@ -6,6 +6,8 @@
 #[cfg(feature = "formats")]
 pub(crate) mod events;
 #[cfg(feature = "formats")]
+pub(crate) mod json_limits;
+#[cfg(feature = "formats")]
 mod lines;
 mod note;
 #[cfg(feature = "formats")]

@@ -121,6 +121,19 @@ fn benchmark_results_without_detail_say_what_to_do() {
 }
 
 #[test]
+fn a_benchmark_result_may_be_long_but_not_one_of_its_values() {
+    let result = |more: String| {
+        format!(r#"{{"input_lens": [30], "output_lens": [1], "start_times": [0], {more}}}"#)
+    };
+    let commas = ",".repeat(33 << 20);
+    assert_refused(result(format!(r#""errors": ["\"{commas}"]"#)), "", "32 MiB (at byte 60)");
+    assert_refused(result(format!(r#""itls": {}"#, "[".repeat(200))), "", "100 levels");
+    let text = format!(r#""{}\\","#, "[".repeat(1 << 20));
+    let long = result(format!(r#""generated_texts": [{}""]"#, text.repeat(33)));
+    assert_eq!(series(&read(long, "").0, "tokens"), "30 x1");
+}
+
+#[test]
 fn a_cut_last_request_is_left_out() {
     let table = "input_tokens,output_tokens,time\n5,2,2023-11-16 10:00:00\n";
     let records = "{\"time_s\": 0, \"isl\": 5, \"osl\": 2}\n";

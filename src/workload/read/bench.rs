@@ -8,6 +8,7 @@ use serde::de::{self, Deserializer, SeqAccess, Visitor};
 
 use super::json::file_error;
 use super::requests::needs_arrivals;
+use crate::workload::json_limits::Bounded;
 use crate::workload::{MAX_REQUESTS, Options, Request, Trace};
 use crate::{Error, Result};
 
@@ -33,7 +34,8 @@ impl From<Option<String>> for Failed {
 /// `--append-result` writes one run a line, all on the same clock.
 pub(super) fn read(input: impl Read, options: &Options) -> Result<Trace> {
     let mut trace = Trace::new();
-    for run in serde_json::Deserializer::from_reader(BufReader::new(input)).into_iter::<Run>() {
+    let input = BufReader::new(Bounded::new(input));
+    for run in serde_json::Deserializer::from_reader(input).into_iter::<Run>() {
         run.map_err(file_error)?.add_to(&mut trace, options)?;
     }
     Ok(trace)
