@@ -1,17 +1,18 @@
 //! The flags that gather settings from all their sources.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use itertools::Itertools;
 
-use super::{files, output, sources};
+use super::output;
+use super::sources::Paths;
 use crate::settings::Kind;
 use crate::settings::read::arguments::is_truth_value;
 use crate::settings::read::flags::{self, FLAGS, Flag};
-use crate::settings::read::{self, BUCKET_FILE_VARIABLE, Sources, StartupLog};
+use crate::settings::read::{Layered, Sources, StartupLog};
 use crate::{Engine, Runner, Settings};
 
 const SOURCES: &str = "Settings";
@@ -64,45 +65,15 @@ impl SettingsArgs {
             runner: self.runner,
             ..Sources::default()
         };
-        let (read::Layered { mut settings, notes, bucket_file_to_read }, log) =
-            sources::layer(self.log.as_deref(), self.config.as_deref(), &self.env_files, other)?;
+        let paths = Paths {
+            log: self.log.as_deref(),
+            config: self.config.as_deref(),
+            env_files: &self.env_files,
+            bucket_file: self.bucket_file.as_deref(),
+        };
+        let (Layered { settings, notes, .. }, log) = paths.layer(other)?;
         notes.iter().for_each(|note| output::note(format_args!("note: {note}")));
-        let local_copy = match (&self.bucket_file, bucket_file_to_read) {
-            (Some(path), _) => Some(path.clone()),
-            (None, Some(name)) => Some(self.find_bucket_file(Path::new(&name), &settings)?),
-            (None, None) => None,
-        };
-        if let Some(path) = local_copy {
-            sources::add_bucket_file(&mut settings, &path, "--bucket-file")
-                .context("cannot read the bucket file")?;
-        }
         Ok(Gathered { settings, log, given: *self != Self::default() })
-    }
-
-    /// The file at `named`, or else beside the script or config that names it.
-    fn find_bucket_file(&self, named: &Path, settings: &Settings) -> Result<PathBuf> {
-        if named.exists() {
-            return Ok(named.to_owned());
-        }
-        let source = settings.sources.get(BUCKET_FILE_VARIABLE).map_or("", String::as_str);
-        let names_it = |path: &&PathBuf| source.starts_with(&files::name(path));
-        let folders = self
-            .env_files
-            .iter()
-            .chain(&self.config)
-            .filter(names_it)
-            .filter_map(|path| path.parent());
-        let names = [Some(named.as_os_str()), named.file_name()].into_iter().flatten();
-        let mut beside = folders.cartesian_product(names).map(|(folder, name)| folder.join(name));
-        let Some(found) = beside.find(|path| path.is_file()) else {
-            bail!(
-                "{BUCKET_FILE_VARIABLE} (from {source}) names {}, which is not here; \
-                 give its local copy with --bucket-file",
-                named.display()
-            );
-        };
-        output::note(format_args!("note: reading {} for {}", found.display(), named.display()));
-        Ok(found)
     }
 }
 

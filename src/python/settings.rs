@@ -9,7 +9,7 @@ use pyo3::types::{PyDict, PyString};
 
 use super::convert::{document, from_document, text_map};
 use super::errors::{from_file, warn};
-use crate::cli::sources::{add_bucket_file, layer};
+use crate::cli::sources::Paths;
 use crate::settings::read::{Layered, Sources};
 
 /// Everything that decides a runner's buckets.
@@ -56,15 +56,14 @@ impl Settings {
             runner: runner.map(str::parse).transpose()?,
             ..Sources::default()
         };
-        let gather = || {
-            let env_files = env_files.unwrap_or_default();
-            let (mut layered, _) = layer(log.as_deref(), config.as_deref(), &env_files, sources)?;
-            if let Some(path) = bucket_file.or(layered.bucket_file_to_read.take().map(Into::into)) {
-                add_bucket_file(&mut layered.settings, &path, "bucket_file")?;
-            }
-            anyhow::Ok(layered)
+        let paths = Paths {
+            log: log.as_deref(),
+            config: config.as_deref(),
+            env_files: env_files.as_deref().unwrap_or_default(),
+            bucket_file: bucket_file.as_deref(),
         };
-        let Layered { mut settings, notes, .. } = py.detach(gather).map_err(from_file)?;
+        let (Layered { mut settings, notes, .. }, _) =
+            py.detach(|| paths.layer(sources)).map_err(from_file)?;
         if let Some(axes) = axes {
             settings.axes.extend(from_document::<BTreeMap<_, _>>("axes", axes)?);
         }
