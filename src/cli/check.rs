@@ -34,7 +34,7 @@ impl CheckArgs {
         let check = starting_plan(self.plan.as_deref(), &self.settings)?.0.check()?;
         match self.output.emit(&check, |out| describe(&check, out)) {
             // The verdict must survive `| head`.
-            Err(error) if !super::is_closed_pipe(&error) => Err(error),
+            Err(error) if !super::files::is_closed_pipe(&error) => Err(error),
             _ => Ok(check.passed()),
         }
     }

@@ -1,18 +1,18 @@
 //! Opening inputs and replacing outputs.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufWriter, IsTerminal, Read, Write};
+use std::io::ErrorKind::{BrokenPipe, FileTooLarge, QuotaExceeded, StorageFull};
+use std::io::{self, BufRead, BufWriter, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use atomic_write_file::AtomicWriteFile;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use super::progress;
 use crate::text;
 
-/// Shorter files are read before anyone could look at a progress bar.
-const PROGRESS_FROM_BYTES: u64 = 8 << 20;
 const BUFFER_BYTES: usize = 128 << 10;
 
 /// The name of an input in messages.
@@ -40,20 +40,11 @@ pub(crate) fn parse<T>(
 
 fn open(path: &Path) -> io::Result<Box<dyn Read + Send>> {
     if path == Path::new("-") {
-        return Ok(Box::new(io::stdin()));
+        return Ok(progress::watch(io::stdin(), name(path), None));
     }
     let file = File::open(path)?;
-    let bytes = file.metadata()?.len();
-    if bytes < PROGRESS_FROM_BYTES || !io::stderr().is_terminal() {
-        return Ok(Box::new(file));
-    }
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}")
-        .map_err(io::Error::other)?;
-    let bar = ProgressBar::new(bytes)
-        .with_style(style)
-        .with_message(name(path))
-        .with_finish(ProgressFinish::AndClear);
-    Ok(Box::new(bar.wrap_read(file)))
+    let about = file.metadata()?;
+    Ok(progress::watch(file, name(path), about.is_file().then_some(about.len())))
 }
 
 /// Writes to standard output, or to a file that replaces `path` only once it is whole. A `.gz` name is gzipped.
@@ -66,24 +57,38 @@ pub(crate) fn write<T>(
     };
     let cannot_write = || format!("cannot write {}", path.display());
     let gzip = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
-    let old = fs::metadata(path).ok();
-    if old.as_ref().is_some_and(|old| !old.is_file()) {
+    if fs::metadata(path).is_ok_and(|old| !old.is_file()) {
         // A device or a pipe must stay what it is.
         return write_through(File::create(path).with_context(cannot_write)?, gzip, content);
     }
     // Following a link keeps it a link.
     let target =
         fs::canonicalize(path).or_else(|_| std::path::absolute(path)).with_context(cannot_write)?;
-    let new = tempfile::Builder::new()
-        .prefix(".padplan-")
-        .make_in(target.parent().unwrap_or(&target), |name| File::create_new(name))
-        .with_context(cannot_write)?;
-    let result = write_through(new.as_file(), gzip, content)?;
-    if let Some(old) = old {
-        new.as_file().set_permissions(old.permissions()).with_context(cannot_write)?;
-    }
-    new.persist(&target).map_err(|failure| failure.error).with_context(cannot_write)?;
+    let mut options = AtomicWriteFile::options();
+    // Root in a container or on NFS may be forbidden to give a file away.
+    #[cfg(unix)]
+    atomic_write_file::unix::OpenOptionsExt::preserve_owner(&mut options, false);
+    let mut new = options.open(target).with_context(cannot_write)?;
+    let result = write_through(&mut new, gzip, content).map_err(|error| {
+        // `content` may also fail on what it reads.
+        match system_error(&error) {
+            Some(StorageFull | QuotaExceeded | FileTooLarge) => error.context(cannot_write()),
+            _ => error,
+        }
+    })?;
+    new.commit().with_context(cannot_write)?;
     Ok(result)
+}
+
+pub(super) fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    system_error(error) == Some(BrokenPipe)
+}
+
+fn system_error(error: &anyhow::Error) -> Option<io::ErrorKind> {
+    error.chain().find_map(|cause| match cause.downcast_ref() {
+        Some(crate::Error::Io(io)) => Some(io.kind()),
+        _ => cause.downcast_ref().map(io::Error::kind),
+    })
 }
 
 fn write_through<T>(

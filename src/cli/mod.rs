@@ -9,6 +9,7 @@ mod lookup;
 mod output;
 mod plan;
 pub(crate) mod profile;
+mod progress;
 mod report;
 mod score;
 mod settings;
@@ -16,7 +17,6 @@ pub(crate) mod sources;
 pub(crate) mod workload;
 
 use std::ffi::OsString;
-use std::io;
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -77,7 +77,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
     };
     match dispatch(cli.command) {
         Ok(status) => status,
-        Err(error) if is_closed_pipe(&error) => SUCCESS,
+        Err(error) if files::is_closed_pipe(&error) => SUCCESS,
         Err(error) => {
             output::note(format_args!("error: {error:#}"));
             BAD_INPUT
@@ -117,14 +117,4 @@ fn take_negative_numbers(command: clap::Command) -> clap::Command {
             arg.allow_negative_numbers(takes_values)
         })
         .mut_subcommands(take_negative_numbers)
-}
-
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.chain().any(|cause| {
-        let io = match cause.downcast_ref() {
-            Some(crate::Error::Io(io)) => Some(io),
-            _ => cause.downcast_ref::<io::Error>(),
-        };
-        io.is_some_and(|io| io.kind() == io::ErrorKind::BrokenPipe)
-    })
 }

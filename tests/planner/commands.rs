@@ -231,3 +231,18 @@ fn a_closed_pipe_is_quiet_and_a_full_disk_is_not() {
         }
     }
 }
+
+#[test]
+#[cfg(unix)]
+fn a_replaced_file_keeps_its_link_and_its_mode() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    let sandbox = Sandbox::new();
+    let (file, link) = (sandbox.path("real.yaml"), sandbox.path("link.yaml"));
+    sandbox.write("real.yaml", "old");
+    std::fs::set_permissions(&file, PermissionsExt::from_mode(0o640)).unwrap();
+    symlink(&file, &link).unwrap();
+    sandbox.run("plan --runner tpu -o link.yaml").ok();
+    assert!(link.is_symlink() && sandbox.read("real.yaml").contains("runner: tpu"));
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+}

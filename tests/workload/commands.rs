@@ -106,3 +106,16 @@ fn a_saved_histogram_gives_the_fit_of_its_trace() {
         assert_eq!(fit("saved.json").ok().stdout, fit("long.csv").ok().stdout, "{settings}");
     }
 }
+
+#[test]
+fn a_run_that_is_killed_while_writing_leaves_the_old_output() {
+    let sandbox = Sandbox::new();
+    sandbox.write("out.csv", "old");
+    sandbox.write("endless.csv", format!("isl,osl\n{}", "1,16000000\n".repeat(1000)));
+    let mut child =
+        sandbox.command("replay endless.csv --concurrency 1 -o out.csv").spawn().unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    child.kill().unwrap();
+    assert!(!matches!(child.wait().unwrap().code(), Some(0 | 2)), "it ended by itself");
+    assert_eq!(sandbox.read("out.csv"), "old");
+}
