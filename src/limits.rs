@@ -18,6 +18,7 @@ pub const MAX_SETTINGS_BYTES: u64 = 4 << 20;
 pub const MAX_FILE_BYTES: u64 = 400 << 20;
 
 /// Passes `asked` through if it is within `limit`.
+#[inline]
 pub(crate) fn at_most(what: &str, asked: u64, limit: u64) -> Result<u64> {
     if asked > limit {
         return Err(Error::TooLarge { what: what.to_owned(), asked, limit });

@@ -135,6 +135,7 @@ impl Builder {
     }
 
     /// The number of distinct observations so far.
+    #[inline]
     pub fn distinct(&self) -> usize {
         self.slots.len()
     }

@@ -222,10 +222,14 @@ impl Plan {
     /// The position of the phase `name` in [`phases`](Self::phases).
     #[inline]
     pub(crate) fn phase_index(&self, name: &str) -> Result<usize> {
-        self.phases.iter().position(|phase| phase.name() == name).ok_or_else(|| {
-            let known = self.phases.iter().map(|phase| phase.name().to_owned()).collect();
-            Error::UnknownPhase { name: name.to_owned(), known }
-        })
+        let found = self.phases.iter().position(|phase| phase.name() == name);
+        found.ok_or_else(|| self.unknown_phase(name))
+    }
+
+    #[cold]
+    fn unknown_phase(&self, name: &str) -> Error {
+        let known = self.phases.iter().map(|phase| phase.name().to_owned()).collect();
+        Error::UnknownPhase { name: name.to_owned(), known }
     }
 
     #[inline]
@@ -248,14 +252,7 @@ impl Plan {
     /// The bucket for `shape` or, on a miss, what runs in its place.
     pub fn answer(&self, phase: &str, shape: impl Into<Extent>) -> Result<Answer> {
         let (phase, shape) = (self.phase(phase)?, shape.into());
-        if shape.shape().is_some() != phase.set().is_some() {
-            let form = if phase.set().is_some() { "batch,query,blocks" } else { "one size" };
-            return Err(Error::setting(
-                "shape",
-                format!("{} takes {form}, not {shape}", phase.name()),
-            ));
-        }
-        at_most("shape", shape.largest(), MAX_SIZE)?;
+        phase.validate(shape)?;
         let bucket = phase.find(shape);
         let fallback =
             if bucket.is_none() { self.model.fallback(phase, shape, self.stock) } else { None };

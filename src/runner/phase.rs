@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use itertools::Either;
 use serde::{Deserialize, Serialize};
 
+use crate::limits::{MAX_SIZE, at_most};
 use crate::{BucketSet, Error, Extent, Ladder, Result, Shape};
 
 /// Buckets of one axis or of three.
@@ -142,7 +143,8 @@ impl Phase {
     }
 
     /// Like [`find`](Self::find), with the bucket's position in [`buckets`](Self::buckets).
-    #[inline]
+    // Passing an `Extent` through memory costs more than the lookup.
+    #[inline(always)]
     pub fn locate(&self, shape: impl Into<Extent>) -> Option<(usize, Extent)> {
         match (&self.grid, shape.into()) {
             (Grid::Ladder(ladder), Extent::Size(size)) => {
@@ -155,6 +157,21 @@ impl Phase {
             }
             _ => None,
         }
+    }
+
+    /// Refuses a shape of the other kind, or past the largest size.
+    #[inline]
+    pub(crate) fn validate(&self, shape: Extent) -> Result<()> {
+        if shape.shape().is_some() != self.set().is_some() {
+            return Err(self.wrong_kind(shape));
+        }
+        at_most("shape", shape.largest(), MAX_SIZE).map(drop)
+    }
+
+    #[cold]
+    fn wrong_kind(&self, shape: Extent) -> Error {
+        let form = if self.set().is_some() { "batch,query,blocks" } else { "one size" };
+        Error::setting("shape", format!("{} takes {form}, not {shape}", self.name))
     }
 
     /// All buckets in order, those derived for speculation included.

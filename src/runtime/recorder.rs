@@ -52,20 +52,27 @@ impl Recorder {
     }
 
     /// Counts the real shape of one batch. Fails if the plan has no such phase, or the shape cannot be one of it.
+    #[inline]
     pub fn record(&mut self, phase: &str, shape: impl Into<Extent>) -> Result<()> {
         let (index, shape) = (self.plan.phase_index(phase)?, shape.into());
-        let bucket = match self.plan.phases()[index].find(shape) {
-            None => self.plan.answer(phase, shape)?.bucket,
-            found => found,
-        };
-        let kept = match (4 * self.builder.distinct()).checked_div(self.capacity) {
-            Some(0 | 1) => shape,
-            Some(2) => rounded_up(shape, 6, bucket),
-            Some(3) => rounded_up(shape, 4, bucket),
-            _ => rounded_up(shape, 1, bucket),
-        };
-        self.builder.add(self.series[index], Observation::of(kept), 1)?;
+        self.plan.phases()[index].validate(shape)?;
+        if 2 * self.builder.distinct() < self.capacity {
+            self.builder.add(self.series[index], Observation::of(shape), 1)?;
+        } else {
+            self.add_rounded(index, shape)?;
+        }
         self.builder.advance(1);
+        Ok(())
+    }
+
+    fn add_rounded(&mut self, index: usize, shape: Extent) -> Result<()> {
+        let bits = match (4 * self.builder.distinct()).checked_div(self.capacity) {
+            Some(2) => 6,
+            Some(3) => 4,
+            _ => 1,
+        };
+        let kept = rounded_up(shape, bits, self.plan.phases()[index].find(shape));
+        self.builder.add(self.series[index], Observation::of(kept), 1)?;
         self.rounded += u64::from(kept != shape);
         Ok(())
     }
