@@ -1,5 +1,7 @@
 //! tpu-inference's padding functions, under its names and with its arguments.
 
+use std::hint::select_unpredictable;
+
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 
@@ -56,17 +58,15 @@ fn first_at_least<'py>(
     length: usize,
     item: impl Fn(usize) -> PyResult<Bound<'py, PyAny>>,
 ) -> PyResult<Option<Bound<'py, PyAny>>> {
-    let (mut low, mut high, mut found) = (0, length, None);
+    let (mut low, mut high) = (0, length);
     while low < high {
         let middle = low.midpoint(high);
-        let rung = item(middle)?;
-        if rung.extract::<i64>()? < wanted {
-            low = middle + 1;
-        } else {
-            (high, found) = (middle, Some(rung));
-        }
+        // A branch here would be guessed wrong half of the time.
+        let is_below = item(middle)?.extract::<i64>()? < wanted;
+        low = select_unpredictable(is_below, middle + 1, low);
+        high = select_unpredictable(is_below, high, middle);
     }
-    Ok(found)
+    (low < length).then(|| item(low)).transpose()
 }
 
 /// The next power of two from `x`, at least 8, and at most `upper_limit`.
