@@ -13,7 +13,7 @@ use super::decimal::Decimal;
 use crate::Error;
 use crate::limits::at_most;
 use crate::workload::events::{Ending, Events, Item, cause};
-use crate::workload::json_limits::MAX_VALUE_BYTES;
+use crate::workload::json_stream::MAX_VALUE_BYTES;
 
 const BASE_KEY: &[u8] = br#""baseTimeNanoseconds""#;
 const MAX_TRACKS: u64 = 100_000;

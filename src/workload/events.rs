@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::de::IgnoredAny;
 
-use super::json_limits::{Excess, MAX_VALUE_BYTES, nests_too_deeply};
+use super::json_stream::{Excess, MAX_VALUE_BYTES, nests_too_deeply};
 use crate::{Error, Result};
 
 const CHUNK_BYTES: usize = 256 << 10;
@@ -276,7 +276,7 @@ pub(crate) fn cause(fault: &serde_json::Error) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::workload::json_limits::MAX_NESTING;
+    use crate::workload::json_stream::MAX_NESTING;
 
     fn read(text: &str) -> Result<(Vec<String>, Ending)> {
         let (mut events, mut items) = (Events::new(text.as_bytes()), Vec::new());

@@ -6,7 +6,7 @@
 #[cfg(feature = "formats")]
 pub(crate) mod events;
 #[cfg(feature = "formats")]
-pub(crate) mod json_limits;
+pub(crate) mod json_stream;
 #[cfg(feature = "formats")]
 mod lines;
 mod note;

@@ -121,6 +121,14 @@ fn benchmark_results_without_detail_say_what_to_do() {
 }
 
 #[test]
+fn a_benchmark_result_may_hold_infinity_where_no_number_is_needed() {
+    let bench = sample("bench_serve.json");
+    let evenly = bench.replacen('{', r#"{"label": "NaN", "burstiness": Infinity, "a": NaN, "#, 1);
+    assert_eq!(read(&evenly, ""), read(&bench, ""));
+    assert_refused(evenly.replace("8801.2", "NaN"), "", "expected f64");
+}
+
+#[test]
 fn a_benchmark_result_may_be_long_but_not_one_of_its_values() {
     let result = |more: String| {
         format!(r#"{{"input_lens": [30], "output_lens": [1], "start_times": [0], {more}}}"#)

@@ -8,7 +8,7 @@ use serde::de::{self, Deserializer, SeqAccess, Visitor};
 
 use super::json::file_error;
 use super::requests::needs_arrivals;
-use crate::workload::json_limits::Bounded;
+use crate::workload::json_stream::PythonJson;
 use crate::workload::{MAX_REQUESTS, Options, Request, Trace};
 use crate::{Error, Result};
 
@@ -34,7 +34,7 @@ impl From<Option<String>> for Failed {
 /// `--append-result` writes one run a line, all on the same clock.
 pub(super) fn read(input: impl Read, options: &Options) -> Result<Trace> {
     let mut trace = Trace::new();
-    let input = BufReader::new(Bounded::new(input));
+    let input = BufReader::new(PythonJson::new(input));
     for run in serde_json::Deserializer::from_reader(input).into_iter::<Run>() {
         run.map_err(file_error)?.add_to(&mut trace, options)?;
     }

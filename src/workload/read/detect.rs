@@ -98,6 +98,9 @@ fn json_format(
         Format::Requests(Form::Bench)
     } else if requests::has_lengths(&keys, options) {
         Format::Requests(Form::Records(layout))
+    } else if !is_array && keys.has(&["burstiness"]) {
+        // Its value may be `Infinity`, which hides the keys after it.
+        Format::Requests(Form::Bench)
     } else {
         return Ok(None);
     }))
