@@ -42,7 +42,9 @@ fn gaudi_dummy_requests_land_on_their_bucket() {
             let length = settings.engine.max_model_len.unwrap();
             assert!(requests.iter().all(|(query, context)| query + context <= length), "{step:?}");
             if !runner.merged {
-                assert_eq!(runner.run_prompts(&requests), [Some(bucket)]);
+                // Prompts with context go one at a time, so a bucket of several may run more than once.
+                let graphs = runner.run_prompts(&requests).into_iter().dedup().collect_vec();
+                assert_eq!(graphs, [Some(bucket)]);
             } else if let [(_, context)] = requests[..] {
                 let band =
                     context.div_ceil(settings.engine.block_size.unwrap()).next_multiple_of(32);

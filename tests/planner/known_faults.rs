@@ -151,3 +151,17 @@ fn drafts_that_overrun_the_token_budget() {
     assert!(refusal(&words).contains("raise max_num_batched_tokens to 2560"));
     plans(&format!("{words} max_num_batched_tokens=2560"));
 }
+
+#[test]
+fn merged_prefill_keeps_only_queries_that_warm_up_can_make() {
+    let merged = "gaudi num_blocks=2 block_size=2 max_model_len=2 VLLM_MERGED_PREFILL=1";
+    // Three requests of two tokens cannot make up the stock plan's query of seven.
+    let (_, mended) = plans(&format!("{merged} max_num_seqs=3 max_num_batched_tokens=7"));
+    assert_eq!(mended.lookup("prompt", shape(1, 3, 0)), Some(shape(1, 4, 0)));
+
+    let file = "max_num_seqs=4 max_num_batched_tokens=4 VLLM_BUCKETING_FROM_FILE=b.txt";
+    let mut above_budget = settings(&format!("{merged} {file} block_size=1"));
+    above_budget.bucket_file = Some("(1, 5, 0)\n(2, 2, 1)\n(1, 1, 1)".to_owned());
+    let mended = Plan::new(&above_budget).unwrap();
+    assert_eq!(mended.warmup().count(), mended.graphs());
+}

@@ -50,9 +50,15 @@ fn close(rows: &mut Rows) -> Result<()> {
 }
 
 impl Gaudi {
+    /// Whether a bucket file can hold this prompt bucket, and the runner keeps it and can make its warm-up requests.
+    pub(super) fn can_warm_prompt(&self, bucket: Shape) -> bool {
+        (2..=self.budget).contains(&bucket.query)
+            && self.keeps_prompt(bucket)
+            && (!self.merged || self.fits_warmup(bucket))
+    }
+
     pub(super) fn mend_prompts(&self, listed: &BucketSet) -> Result<BucketSet> {
-        let usable =
-            listed.iter().filter(|&b| (2..=self.budget).contains(&b.query) && self.keeps_prompt(b));
+        let usable = listed.iter().filter(|&bucket| self.can_warm_prompt(bucket));
         let mut rows =
             rows_of(usable.clone().filter(|b| b.batch == 1).map(|b| (b.query, b.blocks)));
         extend_to(&mut rows, self.longest_fresh_query(), self.top_query());
@@ -121,10 +127,7 @@ impl Gaudi {
                 let band_ends = (direct..top).step_by(MERGED_BAND as usize);
                 rungs.extend(band_ends.map(|end| (end * self.seqs + 1).max(top)));
             }
-            rungs.retain(|&blocks| {
-                let bucket = Shape::new(1, query, blocks);
-                self.keeps_prompt(bucket) && self.fits_warmup(bucket)
-            });
+            rungs.retain(|&blocks| self.can_warm_prompt(Shape::new(1, query, blocks)));
         }
         Ok(())
     }

@@ -125,10 +125,8 @@ impl Model for Gaudi {
         self.sound_ranges()?;
         let (prompt, base) = (buckets.set(PROMPT)?, buckets.set(DECODE)?);
         let server = self.server(prompt, base)?;
-        let prompt_is_sound =
-            prompt.iter().all(|bucket| bucket.query > 1 && self.keeps_prompt(bucket))
-                && (!self.merged || prompt.iter().all(|bucket| self.fits_warmup(bucket)))
-                && passes(|findings| server.check_prompts(findings));
+        let prompt_is_sound = prompt.iter().all(|bucket| self.can_warm_prompt(bucket))
+            && passes(|findings| server.check_prompts(findings));
         let decode_is_sound = self.ranks == 1
             && base.iter().all(|bucket| self.kept_decode(bucket) == Some(bucket))
             && passes(|findings| server.check_decodes(findings));
