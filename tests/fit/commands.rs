@@ -237,3 +237,18 @@ fn refusals_name_the_cause_and_leave_the_output() {
     sandbox.run("fit --runner tpu --data-parallel-size 3 -o plan.yaml").refused(&["power of two"]);
     assert_eq!(sandbox.read("plan.yaml"), "old");
 }
+
+#[test]
+fn steps_without_drafts_keep_the_blow_up_bound_under_contiguous_paged_attention() {
+    let sandbox = Sandbox::new();
+    sandbox.write("few.csv", "time_s,isl,osl\n0,900,40\n0,300,90\n1,2000,30\n");
+    for ranks in [1, 2] {
+        let run = sandbox.run(&format!(
+            "fit --runner gaudi --max-num-seqs 200 --max-model-len 4096 --num-blocks 20000 \
+             --num-speculative-tokens 7 --data-parallel-size {ranks} -e VLLM_CONTIGUOUS_PA=1 \
+             --workload few.csv --max-graphs 60 -o plan.yaml --summary -"
+        ));
+        let blowup = run.ok().json()["blowup"].as_f64().unwrap();
+        assert!(blowup <= 4.0, "{blowup} on {ranks} ranks");
+    }
+}

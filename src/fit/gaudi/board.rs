@@ -1,8 +1,9 @@
 //! One phase as a grid of candidate buckets, and the cost of a choice among them under the first-covering rule.
 
+use std::mem::take;
 use std::ops::{Add, Range, Sub};
 
-use itertools::{Itertools, iproduct};
+use itertools::{Itertools, chain, iproduct};
 
 /// A bucket, as its row and column.
 pub(super) type Spot = (u16, u16);
@@ -50,6 +51,22 @@ impl<T: Copy + Default + Add<Output = T> + Sub<Output = T>> Sums<T> {
     }
 }
 
+/// The blow-up bound, cell by cell.
+#[derive(Default)]
+pub(super) struct Ceiling {
+    /// Each bucket's modelled cost.
+    pub loads: Vec<f64>,
+    /// The largest load that may serve a rectangle that starts at each cell.
+    pub limits: Vec<f64>,
+}
+
+impl Ceiling {
+    #[inline]
+    fn allows(&self, bucket: usize, start: usize) -> bool {
+        self.loads[bucket] <= self.limits[start]
+    }
+}
+
 /// Each cell holds the shapes above the row and column before it, up to its own; its bucket is its far corner.
 pub(super) struct Board {
     pub rows: Vec<u64>,
@@ -62,10 +79,9 @@ pub(super) struct Board {
     pub reachable: Sums<i32>,
     /// What each bucket costs; infinite if the runner cannot have it.
     pub costs: Vec<f64>,
-    /// Each bucket's modelled cost.
-    pub loads: Vec<f64>,
-    /// The largest load that may serve a rectangle that starts at each cell.
-    pub limits: Vec<f64>,
+    pub ceiling: Ceiling,
+    /// The bound for steps without drafts, where it does not follow. Only closed boards have one.
+    pub undrafted: Option<Ceiling>,
     /// In each row, the first column that only the top may have, because warm-up lands on just one of those.
     pub top_only: Vec<usize>,
     /// In each row, the last column that it or an earlier row requires.
@@ -138,7 +154,9 @@ impl Board {
         let mut total = 0.0;
         let within_limits = self.walk(layout, stairs, |bucket, rows, columns| {
             total += self.steps.over(rows.clone(), columns.clone()) * self.costs[bucket];
-            self.loads[bucket] <= self.limits[self.cell(rows.start, columns.start)]
+            let start = self.cell(rows.start, columns.start);
+            self.ceiling.allows(bucket, start)
+                && self.undrafted.as_ref().is_none_or(|ceiling| ceiling.allows(bucket, start))
                 || self.reachable.over(rows, columns) == 0
         });
         let is_warmed = |pair: &[Spot]| {
@@ -219,14 +237,16 @@ impl Board {
 
     /// Raises the limits that even the finest layout passes, so that there always is a layout within them.
     pub fn allow_finest(&mut self) {
-        let mut limits = std::mem::take(&mut self.limits);
+        let (mut ceiling, mut undrafted) = (take(&mut self.ceiling), self.undrafted.take());
         self.walk(&self.finest(), &mut Stairs::default(), |bucket, rows, columns| {
-            for (row, column) in iproduct!(rows, columns) {
-                let limit = &mut limits[self.cell(row, column)];
-                *limit = limit.max(self.loads[bucket]);
+            for Ceiling { loads, limits } in chain([&mut ceiling], &mut undrafted) {
+                for (row, column) in iproduct!(rows.clone(), columns.clone()) {
+                    let limit = &mut limits[self.cell(row, column)];
+                    *limit = limit.max(loads[bucket]);
+                }
             }
             true
         });
-        self.limits = limits;
+        (self.ceiling, self.undrafted) = (ceiling, undrafted);
     }
 }

@@ -127,9 +127,11 @@ impl Family<'_> {
                     && row * column <= gaudi.budget
                     && gaudi.batched_query(row, column) == column
             }
-            Kind::Decode => {
-                gaudi.contiguous || (row..=row * gaudi.blocks_per_request()).contains(&column)
+            // With drafts, the runner keeps a bucket's blocks only if they are as many as its tokens.
+            Kind::Decode if gaudi.contiguous => {
+                gaudi.width == 1 || column >= gaudi.block_limit().min(row * gaudi.width)
             }
+            Kind::Decode => (row..=row * gaudi.blocks_per_request()).contains(&column),
         }
     }
 

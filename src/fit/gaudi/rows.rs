@@ -46,7 +46,7 @@ impl<'a> Ladders<'a> {
         let (mut top, mut least, mut earliest) = (0, self.tails[0], 0);
         for end in 1..=columns {
             let bucket = board.cell(row, end - 1);
-            let (cost, load) = (board.costs[bucket], board.loads[bucket]);
+            let (cost, load) = (board.costs[bucket], board.ceiling.loads[bucket]);
             // The rung before this one ends where the columns begin, and the best place for that only moves right.
             let last = (end - 1).min(board.top_only[row]);
             let first = if board.rules.gapless { end - 1 } else { earliest };
@@ -79,12 +79,12 @@ impl<'a> Ladders<'a> {
             let (rows, here) = (open(column)..row + 1, column..column + 1);
             let steps = board.steps.over(rows.clone(), here.clone());
             self.steps[column + 1] = self.steps[column] + steps;
-            self.limits[column] = board.limits[board.cell(rows.start, column)];
+            self.limits[column] = board.ceiling.limits[board.cell(rows.start, column)];
             // The first later bucket that holds a column is the first in the list that does.
             while later.next_if(|spot| usize::from(spot.1) < column).is_some() {}
             self.tails[column] =
                 match later.peek().map(|spot| board.cell(spot.0.into(), spot.1.into())) {
-                    Some(bucket) if board.loads[bucket] <= self.limits[column] => {
+                    Some(bucket) if board.ceiling.loads[bucket] <= self.limits[column] => {
                         steps * board.costs[bucket]
                     }
                     Some(_) if board.reachable.over(rows.clone(), here.clone()) == 0 => 0.0,

@@ -2,11 +2,14 @@
 
 use itertools::{Itertools, iproduct};
 
-use super::board::{Board, Rules, Sums};
+use super::board::{Board, Ceiling, Rules, Sums};
 use super::family::{Family, Kind};
 use crate::fit::cost::STEP_COST;
 use crate::fit::weights::{Weights, start};
 use crate::{Result, Shape};
+
+/// A cell's smallest shape, if the runner sends any, and whether that must have a bucket.
+type Smallest = Option<((u64, u64), bool)>;
 
 impl Family<'_> {
     pub fn board(&self) -> Result<Board> {
@@ -58,9 +61,9 @@ impl Family<'_> {
                 &smallest.iter().map(|cell| i32::from(cell.is_some())).collect_vec(),
             ),
             costs: costs.collect(),
-            limits: self.limits(&smallest, columns.len(), &load),
+            ceiling: Ceiling { loads, limits: self.limits(&smallest, columns.len(), &load) },
+            undrafted: self.undrafted(&rows, &columns, &smallest, &load),
             top_only: self.top_only(&rows, &columns),
-            loads,
             tops,
             rows,
             columns,
@@ -69,9 +72,33 @@ impl Family<'_> {
         Ok(board)
     }
 
+    /// Drafts do not raise the highest block id, so under contiguous paged attention a step without them pays the same
+    /// for its blocks and has less work to set against that.
+    fn undrafted(
+        &self,
+        rows: &[u64],
+        columns: &[u64],
+        smallest: &[Smallest],
+        load: &impl Fn(Shape) -> f64,
+    ) -> Option<Ceiling> {
+        let gaudi = self.gaudi;
+        if self.kind != Kind::Decode || !gaudi.contiguous || gaudi.width == 1 {
+            return None;
+        }
+        let loads = iproduct!(rows, columns).map(|(&row, &column)| {
+            // Such a step also lands on a row that the runner derives, unless the last row comes first.
+            let batch = Some(row * gaudi.width).filter(|wide| Some(wide) < rows.last());
+            load(gaudi.graph_of(Shape::new(batch.unwrap_or(row), 1, column), false))
+        });
+        let mut plain = gaudi.clone();
+        plain.width = 1;
+        let limits = Family { gaudi: &plain, ..*self }.limits(smallest, columns.len(), load);
+        Some(Ceiling { loads: loads.collect(), limits })
+    }
+
     fn limits(
         &self,
-        smallest: &[Option<((u64, u64), bool)>],
+        smallest: &[Smallest],
         columns: usize,
         load: &impl Fn(Shape) -> f64,
     ) -> Vec<f64> {
