@@ -60,10 +60,10 @@ def test_the_bucket_file_is_found_beside_its_script(tmp_path):
     script = tmp_path / "run.sh"
     script.write_text("docker run -e VLLM_BUCKETING_FROM_FILE=/in/container/b.txt image")
     arguments = {"env_files": [script], "max_model_len": 4096, "num_blocks": 64}
-    with pytest.raises(padplan.SettingError, match="/in/container/b.txt, which is not here"):
+    with pytest.raises(padplan.SettingError, match=r"/in/container/b\.txt, which is not here"):
         Settings("gaudi", **arguments)
 
     (tmp_path / "b.txt").write_text("(1, 256, 0)\n(4, 1, 16)\n")
-    with pytest.warns(padplan.PadplanWarning, match="reading .*b.txt for /in/container"):
+    with pytest.warns(padplan.PadplanWarning, match=r"reading .*b\.txt for /in/container"):
         settings = Settings("gaudi", **arguments)
     assert padplan.Plan(settings, stock=True).buckets("decode") == [(4, 1, 16)]
