@@ -42,9 +42,11 @@ fn gaudi_dummy_requests_land_on_their_bucket() {
             let length = settings.engine.max_model_len.unwrap();
             assert!(requests.iter().all(|(query, context)| query + context <= length), "{step:?}");
             if !runner.merged {
-                // Prompts with context go one at a time, so a bucket of several may run more than once.
-                let graphs = runner.run_prompts(&requests).into_iter().dedup().collect_vec();
-                assert_eq!(graphs, [Some(bucket)]);
+                // Prompts go one at a time if they have context, or if the runner does not batch.
+                let limit = plan.settings().env.get("VLLM_PROMPT_BS_BUCKET_MAX");
+                let alone = requests[0].1 > 0 || limit.is_none_or(|limit| limit == "1");
+                let runs = if alone { bucket.batch as usize } else { 1 };
+                assert_eq!(runner.run_prompts(&requests), vec![Some(bucket); runs]);
             } else if let [(_, context)] = requests[..] {
                 let band =
                     context.div_ceil(settings.engine.block_size.unwrap()).next_multiple_of(32);
