@@ -33,3 +33,8 @@ pub(crate) fn at_least_one(name: &str, value: u64) -> Result<u64> {
     }
     at_most(name, value, MAX_SIZE)
 }
+
+/// Like [`at_least_one`], for a size that may be left out.
+pub(crate) fn at_least_one_if_set(name: &str, value: Option<u64>) -> Result<Option<u64>> {
+    value.map(|value| at_least_one(name, value)).transpose()
+}

@@ -20,13 +20,14 @@ pub(super) fn watch(
     name: String,
     length: Option<u64>,
 ) -> Box<dyn Read + Send> {
+    if !io::stderr().is_terminal() {
+        return Box::new(input);
+    }
     let style = ProgressStyle::with_template(match length {
         Some(_) => "{msg} {wide_bar} {bytes}/{total_bytes} {elapsed}",
         None => "{msg} {bytes} {elapsed}",
     });
-    let Some(style) = style.ok().filter(|_| io::stderr().is_terminal()) else {
-        return Box::new(input);
-    };
+    let Ok(style) = style else { return Box::new(input) };
     let bar = ProgressBar::with_draw_target(length, ProgressDrawTarget::hidden())
         .with_style(style)
         .with_message(name)

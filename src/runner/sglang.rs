@@ -7,6 +7,7 @@ use super::{
     WarmupStep, at_least_one, positive,
 };
 use crate::ladder::gcd;
+use crate::limits::at_least_one_if_set;
 use crate::{Engine, Error, Histogram, Ladder, Result};
 
 const DECODE: &str = "decode";
@@ -55,18 +56,18 @@ struct Captures {
 
 impl Sglang {
     pub fn new(engine: &mut Engine) -> Result<Self> {
-        let size =
-            |name, value: Option<u64>| value.map(|value| at_least_one(name, value)).transpose();
         let overlap = engine.two_batch_overlap == Some(true);
-        let mut alignment =
-            size("attention_tp_size", engine.attention_tp_size)?.unwrap_or(1) << u32::from(overlap);
-        let context_ranks = size("attention_cp_size", engine.attention_cp_size)?.unwrap_or(1);
+        let mut alignment = at_least_one_if_set("attention_tp_size", engine.attention_tp_size)?
+            .unwrap_or(1)
+            << u32::from(overlap);
+        let context_ranks =
+            at_least_one_if_set("attention_cp_size", engine.attention_cp_size)?.unwrap_or(1);
         if !alignment.is_multiple_of(context_ranks) {
             alignment = at_least_one("attention_cp_size", alignment * context_ranks)?;
         }
         let width = if overlap { 1 } else { engine.num_speculative_tokens.unwrap_or(0) + 1 };
-        let pool = size("max_num_seqs", engine.max_num_seqs)?;
-        let chunk = size("max_num_batched_tokens", engine.max_num_batched_tokens)?;
+        let pool = at_least_one_if_set("max_num_seqs", engine.max_num_seqs)?;
+        let chunk = at_least_one_if_set("max_num_batched_tokens", engine.max_num_batched_tokens)?;
 
         // The defaults are those for a GPU of unknown size.
         let largest = largest(

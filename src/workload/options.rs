@@ -5,7 +5,7 @@ use std::str::FromStr;
 use serde::Deserialize;
 
 use crate::histogram::PromptBatching;
-use crate::limits::at_least_one;
+use crate::limits::at_least_one_if_set;
 use crate::runner::gaudi::DEFAULT_BLOCK_SIZE;
 use crate::runner::step_limits;
 use crate::settings::names::gaudi::{CONTIGUOUS, MERGED, PROMPT_BATCH};
@@ -72,10 +72,10 @@ impl Options {
                 return Err(Error::setting(name, problem));
             }
         }
-        positive("--concurrency", self.concurrency)?;
-        positive("--row-count", self.row_count)?;
-        positive("--hash-block-size", self.hash_block_size)?;
-        positive("--decode-log-interval", self.decode_log_interval)?;
+        at_least_one_if_set("--concurrency", self.concurrency)?;
+        at_least_one_if_set("--row-count", self.row_count)?;
+        at_least_one_if_set("--hash-block-size", self.hash_block_size)?;
+        at_least_one_if_set("--decode-log-interval", self.decode_log_interval)?;
         if self.rate.is_some() && self.concurrency.is_some() {
             return Err(Error::setting("--rate", "cannot be used with --concurrency"));
         }
@@ -183,7 +183,8 @@ impl Limits {
     pub(super) fn of(settings: &Settings) -> Result<Self> {
         let engine = &settings.engine;
         let runner = settings.chosen_runner().ok();
-        let given = |name, value| positive(name, value).map_err(|error| settings.locate(error));
+        let given =
+            |name, value| at_least_one_if_set(name, value).map_err(|error| settings.locate(error));
         let max_model_len = given("max_model_len", engine.max_model_len)?;
         let (max_num_seqs, token_budget) =
             step_limits(runner, engine).map_err(|error| settings.locate(error))?;
@@ -199,8 +200,4 @@ impl Limits {
             ranks: given("data_parallel_size", engine.data_parallel_size)?.unwrap_or(1),
         })
     }
-}
-
-fn positive(name: &str, value: Option<u64>) -> Result<Option<u64>> {
-    value.map(|value| at_least_one(name, value)).transpose()
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::limits::at_least_one_if_set;
 use crate::runner::{at_least_one, positive, scheduler_limits};
 use crate::settings::names::gaudi::{
     BUCKETING, CONTIGUOUS, EXPONENTIAL, FROM_FILE, MERGED, MULTIMODAL, PREFIX_CACHING,
@@ -99,10 +100,7 @@ impl Gaudi {
             contiguous,
             shared_blocks: *engine.prefix_caching.get_or_insert(switch(CONTIGUOUS) != Some(true))
                 && !contiguous,
-            max_decode_blocks: engine
-                .max_decode_blocks
-                .map(|most| at_least_one("max_decode_blocks", most))
-                .transpose()?,
+            max_decode_blocks: at_least_one_if_set("max_decode_blocks", engine.max_decode_blocks)?,
             strategy,
             bucket_file: bucket_file.clone(),
             env: env.clone(),
